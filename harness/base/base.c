@@ -1,0 +1,140 @@
+#include "harness/base/base.h"
+
+#include <cJSON.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+static void *required(void *memory) {
+    if (memory == NULL) {
+        fputs("samebits: out of memory\n", stderr);
+        _exit(SB_EXIT_INCOMPLETE);
+    }
+    return memory;
+}
+
+void *sb_calloc(size_t count, size_t size) {
+    return required(calloc(count ? count : 1, size));
+}
+
+void *sb_realloc(void *memory, size_t count, size_t size) {
+    return required(reallocarray(memory, count ? count : 1, size));
+}
+
+char *sb_strdup(const char *text) {
+    return required(strdup(text));
+}
+
+void *sb_grow(void *items, size_t count, size_t size) {
+    bool full = (count & (count - 1)) == 0;
+    return full ? sb_realloc(items, count ? 2 * count : 1, size) : items;
+}
+
+static void *json_allocate(size_t size) {
+    return sb_realloc(NULL, size, 1);
+}
+
+void sb_init_json(void) {
+    cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = json_allocate, .free_fn = free});
+}
+
+static void reserve(sb_text *text, size_t more) {
+    if (text->length + more + 1 > text->capacity) {
+        text->capacity = 2 * (text->length + more) + 64;
+        text->chars = sb_realloc(text->chars, text->capacity, 1);
+    }
+}
+
+static void add_formatted(sb_text *text, const char *format, va_list args) {
+    va_list again;
+    va_copy(again, args);
+    int length = vsnprintf(NULL, 0, format, args);
+    if (length >= 0) {
+        reserve(text, (size_t)length);
+        vsnprintf(text->chars + text->length, (size_t)length + 1, format, again);
+        text->length += (size_t)length;
+    }
+    va_end(again);
+}
+
+void sb_text_add(sb_text *text, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    add_formatted(text, format, args);
+    va_end(args);
+}
+
+char *sb_format(const char *format, ...) {
+    sb_text text = {0};
+    va_list args;
+    va_start(args, format);
+    add_formatted(&text, format, args);
+    va_end(args);
+    return sb_text_take(&text);
+}
+
+void sb_text_append(sb_text *text, const char *bytes, size_t count) {
+    reserve(text, count);
+    memcpy(text->chars + text->length, bytes, count);
+    text->length += count;
+    text->chars[text->length] = '\0';
+}
+
+void sb_text_add_list(sb_text *text, const int64_t *values, int count) {
+    sb_text_add(text, "[");
+    for (int i = 0; i < count; i++) {
+        sb_text_add(text, "%s%" PRId64, i ? ", " : "", values[i]);
+    }
+    sb_text_add(text, "]");
+}
+
+void sb_text_add_shell_word(sb_text *text, const char *word) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789_-./,:=+@%";
+    if (word[0] != '\0' && word[strspn(word, plain)] == '\0') {
+        sb_text_add(text, "%s", word);
+        return;
+    }
+    sb_text_add(text, "'");
+    for (const char *c = word; *c != '\0'; c++) {
+        if (*c == '\'') {
+            sb_text_add(text, "'\\''");
+        } else {
+            sb_text_append(text, c, 1);
+        }
+    }
+    sb_text_add(text, "'");
+}
+
+const char *sb_text_view(const sb_text *text) {
+    return text->chars ? text->chars : "";
+}
+
+char *sb_text_take(sb_text *text) {
+    char *chars = text->chars ? text->chars : sb_strdup("");
+    *text = (sb_text){0};
+    return chars;
+}
+
+void sb_text_free(sb_text *text) {
+    free(text->chars);
+    *text = (sb_text){0};
+}
+
+sb_digest sb_digest_of(const void *bytes, size_t count) {
+    XXH128_hash_t hash = XXH3_128bits(bytes, count);
+    sb_digest digest;
+    snprintf(digest.hex, sizeof digest.hex, "%016" PRIx64 "%016" PRIx64, (uint64_t)hash.high64,
+             (uint64_t)hash.low64);
+    return digest;
+}
+
+double sb_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}

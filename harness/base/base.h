@@ -1,0 +1,58 @@
+/* What every stage needs: small allocations, growing text, digests and the clock. */
+#ifndef SB_BASE_H
+#define SB_BASE_H
+
+#include <samebits/plugin.h>
+#include <stdbool.h>
+
+#define SB_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* The program's exit codes. */
+typedef enum {
+    SB_EXIT_OK = 0,
+    SB_EXIT_FINDING = 1,
+    SB_EXIT_USAGE = 2,
+    SB_EXIT_INCOMPLETE = 3
+} sb_exit;
+
+/* For bookkeeping, not for tensors. These never return NULL: a process without even that much
+ * memory says so and ends with SB_EXIT_INCOMPLETE, the one exit outside main. */
+__attribute__((returns_nonnull)) void *sb_calloc(size_t count, size_t size);
+__attribute__((returns_nonnull)) void *sb_realloc(void *memory, size_t count, size_t size);
+__attribute__((returns_nonnull)) char *sb_strdup(const char *text);
+__attribute__((returns_nonnull, format(printf, 1, 2))) char *sb_format(const char *format, ...);
+/* Makes room for one more item in a list that has only ever grown through this function. */
+__attribute__((returns_nonnull)) void *sb_grow(void *items, size_t count, size_t size);
+/* Gives cJSON the same allocator, so that building JSON cannot fail. */
+void sb_init_json(void);
+
+/* A growing string. Start from {0}. */
+typedef struct {
+    char *chars;
+    size_t length;
+    size_t capacity;
+} sb_text;
+
+__attribute__((format(printf, 2, 3))) void sb_text_add(sb_text *text, const char *format, ...);
+void sb_text_append(sb_text *text, const char *bytes, size_t count);
+/* Adds "[1, 2, 3]". */
+void sb_text_add_list(sb_text *text, const int64_t *values, int count);
+/* Adds one shell word, quoted if it needs to be. */
+void sb_text_add_shell_word(sb_text *text, const char *word);
+/* The string so far; "" if nothing was added. */
+const char *sb_text_view(const sb_text *text);
+/* Hands the string over to the caller and leaves the text empty. */
+char *sb_text_take(sb_text *text);
+void sb_text_free(sb_text *text);
+
+/* Digest version 1: XXH3's 128-bit hash, as 32 hex digits. */
+enum { SB_DIGEST_VERSION = 1 };
+typedef struct {
+    char hex[33];
+} sb_digest;
+sb_digest sb_digest_of(const void *bytes, size_t count);
+
+/* Seconds on a monotonic clock. */
+double sb_now(void);
+
+#endif

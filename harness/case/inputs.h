@@ -1,0 +1,20 @@
+/* The input generator. An element depends on the seed, the tensor's name and its logical index
+ * alone, and has the same bits on every machine. */
+#ifndef SB_CASE_INPUTS_H
+#define SB_CASE_INPUTS_H
+
+#include "harness/case/case.h"
+
+/* Changes whenever any generated element would. */
+enum { SB_GENERATOR_VERSION = 1 };
+
+/* Allocates and fills one SB_INPUT tensor. Where its strides make elements share memory, they all
+ * get the value of the last in logical order, so the array is what a kernel reads. False if memory
+ * ran out. */
+bool sb_generate_input(const sb_case *c, int tensor, sb_array *array);
+
+/* Whether every input's elements are independent draws from a continuous distribution that its
+ * dtype resolves (indices aside), which is what the typical-error bound assumes. */
+bool sb_inputs_are_random(const sb_case *c);
+
+#endif

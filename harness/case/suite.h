@@ -1,0 +1,37 @@
+/* Loading case files and folders into a list of expanded, validated cases. */
+#ifndef SB_CASE_SUITE_H
+#define SB_CASE_SUITE_H
+
+#include "harness/case/case.h"
+
+/* A case in its compact form: a supervisor may hold 100,000 of these. */
+typedef struct {
+    char *name;
+    char *json; /* from sb_case_to_json */
+    const sb_op *op;
+    sb_tier tier;
+    sb_digest digest;
+    bool own_seed;    /* the case states its seed */
+    const char *file; /* as the user named it; owned by the suite */
+    int line;
+} sb_entry;
+
+/* Start from {0}, with `default_seed` set if there is one. */
+typedef struct {
+    uint64_t default_seed; /* for cases that state none */
+    sb_entry *entries;
+    size_t count;
+    char **files;
+    size_t file_count;
+    /* Every mistake found, one a line: "FILE:LINE: case NAME: cause; likely mend". */
+    sb_text errors;
+    size_t error_count;
+} sb_suite;
+
+/* Loads files, and the .json files under folders, in name order. While walking a folder it passes
+ * over hidden names and folders named `known`, which hold known-finding rules. Names must be
+ * unique across the suite; a file reached twice is loaded once. False if there was any mistake. */
+bool sb_suite_load(sb_suite *suite, const char *const *paths, size_t path_count);
+void sb_suite_free(sb_suite *suite);
+
+#endif

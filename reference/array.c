@@ -1,0 +1,118 @@
+#include "reference/array.h"
+
+#include <stdlib.h>
+
+static bool allocate(sb_array *array) {
+    array->data = malloc(sb_array_bytes(array) + 1);
+    return array->data != NULL;
+}
+
+bool sb_array_init(sb_array *array, const sb_tensor *like, sb_dtype dtype) {
+    *array = (sb_array){.dtype = dtype, .rank = like->rank, .count = sb_element_count(like)};
+    memcpy(array->shape, like->shape, sizeof array->shape);
+    return allocate(array);
+}
+
+bool sb_array_copy(sb_array *copy, const sb_array *array) {
+    *copy = *array;
+    if (array->data == NULL) {
+        return true;
+    }
+    if (!allocate(copy)) {
+        return false;
+    }
+    memcpy(copy->data, array->data, sb_array_bytes(array));
+    return true;
+}
+
+void sb_array_free(sb_array *array) {
+    free(array->data);
+    *array = (sb_array){0};
+}
+
+bool sb_array_same(const sb_array *a, const sb_array *b) {
+    return sb_array_bytes(a) == sb_array_bytes(b) &&
+           (a->count == 0 || memcmp(a->data, b->data, sb_array_bytes(a)) == 0);
+}
+
+uint64_t sb_array_bits(const sb_array *array, int64_t index) {
+    switch (sb_dtype_size(array->dtype)) {
+    case 1:
+        return ((const uint8_t *)array->data)[index];
+    case 2:
+        return ((const uint16_t *)array->data)[index];
+    case 4: {
+        uint32_t bits;
+        memcpy(&bits, (const char *)array->data + index * 4, sizeof bits);
+        return bits;
+    }
+    default: {
+        uint64_t bits;
+        memcpy(&bits, (const char *)array->data + index * 8, sizeof bits);
+        return bits;
+    }
+    }
+}
+
+void sb_array_coordinates(const sb_array *array, int64_t index, int64_t coordinates[SB_MAX_RANK]) {
+    for (int d = array->rank - 1; d >= 0; d--) {
+        coordinates[d] = index % array->shape[d];
+        index /= array->shape[d];
+    }
+}
+
+/* Separate constant sizes let the compiler turn each memcpy into one move. */
+static void copy_run(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
+                     int size) {
+    for (int64_t i = 0; i < count; i++, to += to_step * size, from += from_step * size) {
+        if (size == 4) {
+            memcpy(to, from, 4);
+        } else if (size == 2) {
+            memcpy(to, from, 2);
+        } else if (size == 8) {
+            memcpy(to, from, 8);
+        } else {
+            *to = *from;
+        }
+    }
+}
+
+static void transfer(const sb_tensor *tensor, char *to, const char *from, bool to_strided) {
+    int size = sb_dtype_size(tensor->dtype);
+    int64_t count = sb_element_count(tensor);
+    if (count == 0) {
+        return;
+    }
+    if (sb_is_packed(tensor)) {
+        memcpy(to, from, (size_t)(count * size));
+        return;
+    }
+    int64_t length = tensor->shape[tensor->rank - 1];
+    int64_t stride = tensor->strides[tensor->rank - 1];
+    for (int64_t first = 0; first < count; first += length) {
+        int64_t offset = sb_element_offset(tensor, first);
+        if (to_strided) {
+            copy_run(to + offset * size, stride, from + first * size, 1, length, size);
+        } else {
+            copy_run(to + first * size, 1, from + offset * size, stride, length, size);
+        }
+    }
+}
+
+void sb_array_scatter(const sb_array *array, const sb_tensor *tensor, void *memory) {
+    transfer(tensor, memory, array->data, true);
+}
+
+void sb_array_gather(sb_array *array, const sb_tensor *tensor, const void *memory) {
+    transfer(tensor, array->data, memory, false);
+}
+
+int64_t sb_tensor_span(const sb_tensor *tensor) {
+    int64_t count = sb_element_count(tensor);
+    return count == 0 ? 0 : sb_element_offset(tensor, count - 1) + 1;
+}
+
+const char *sb_dtype_name(sb_dtype dtype) {
+    static const char *const names[] = {"f32", "f64", "f16", "bf16", "i64", "u8"};
+    return (unsigned)dtype <= SB_U8 ? names[dtype] : "?";
+}

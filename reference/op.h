@@ -1,0 +1,144 @@
+/* An op is data: this descriptor. The harness validates, allocates, judges, shrinks and documents
+ * from it, and knows no op by name. */
+#ifndef SB_REFERENCE_OP_H
+#define SB_REFERENCE_OP_H
+
+#include "reference/array.h"
+
+enum { SB_MAX_TENSORS = 20, SB_MAX_PARAMS = 12 };
+
+typedef struct sb_op sb_op;
+typedef struct sb_eval sb_eval;
+
+typedef enum {
+    SB_DATA,      /* the case's dtype */
+    SB_STATISTIC, /* f32, or f64 in an f64 case */
+    SB_INDEX,     /* i64 */
+    SB_MASK       /* u8 */
+} sb_content;
+
+typedef struct {
+    const char *name;
+    sb_role role;
+    sb_content content;
+    const char *doc; /* meaning and shape, in a few words */
+    /* An output that must keep its bits when this input changes; usually NULL. */
+    const char *independent_of;
+} sb_tensor_info;
+
+typedef enum {
+    SB_PARAM_DIMS,   /* one dim or a list; negative counts from the end */
+    SB_PARAM_WINDOW, /* one integer, or one for each spatial dim */
+    SB_PARAM_PADS,   /* as a window, or all the begins and then all the ends */
+    SB_PARAM_INT,
+    SB_PARAM_FLAG,
+    SB_PARAM_REAL,
+    SB_PARAM_WORD
+} sb_param_kind;
+
+typedef struct {
+    const char *name;
+    sb_param_kind kind;
+    const char *doc;
+    const char *default_doc;    /* the default in words; NULL if the parameter is required */
+    const char *const *words;   /* SB_PARAM_WORD: the choices, then NULL */
+    const char *const *aliases; /* other accepted names, then NULL; may be NULL */
+} sb_param_info;
+
+/* One tensor's facts that depend on the shape and parameters. */
+typedef struct {
+    int batch_dim; /* this tensor's dim that follows the problem's batch dim, or -1 */
+    /* SB_INDEX inputs: valid values are 0 to index_limit - 1, and `also_valid` if it is set. */
+    int64_t index_limit;
+    bool has_also_valid;
+    int64_t also_valid;
+} sb_tensor_facts;
+
+/* A problem as a plain value that may be copied. Tensors and parameters are in the descriptor's
+ * order. To make or change one, set the first group of fields and call sb_resolve. */
+typedef struct {
+    const sb_op *op;
+    sb_dtype dtype;
+    uint64_t seed;
+    int rank;
+    int64_t shape[SB_MAX_RANK];     /* of the forward op's first input */
+    sb_param params[SB_MAX_PARAMS]; /* in short or full form; `word` points into the descriptor */
+    uint32_t given;                 /* bit i: params[i] is set; the others get their defaults */
+    uint32_t scalar;                /* bit i: params[i] was written as one number, not a list */
+
+    /* Set by sb_resolve. */
+    int tensor_count;
+    int param_count;
+    sb_tensor tensors[SB_MAX_TENSORS]; /* packed and 256-byte aligned, until a layout is applied */
+    sb_tensor_facts facts[SB_MAX_TENSORS];
+    int batch_dim; /* a dim of `shape` whose slices are computed independently, or -1 */
+} sb_spec;
+
+/* How an op uses random bits. */
+typedef struct {
+    const char *rate;   /* the parameter that holds the drop probability */
+    const char *offset; /* the parameter that holds the first Philox word's position */
+    const char *mask;   /* the mask tensor: an optional output, or saved for a backward op */
+    /* With `probe_input` all ones, `probe_output` is nonzero exactly where elements were kept.
+     * Both are NULL for a fused op, whose outputs do not reveal the mask. */
+    const char *probe_input;
+    const char *probe_output;
+} sb_randomness;
+
+struct sb_op {
+    const char *name;
+    const char *doc;      /* the definition, in a sentence or two */
+    const sb_op *forward; /* for a backward op: the op that gives its SB_SAVED tensors */
+    /* Both lists end with a NULL name. Tensors come as inputs, saved tensors, outputs. A backward
+     * op has its forward op's parameters, in the same order. */
+    const sb_tensor_info *tensors;
+    const sb_param_info *params;
+    const sb_randomness *randomness; /* NULL for most ops */
+
+    /* The shape rule: completes and checks the parameters, then sets shapes, facts, batch_dim. */
+    bool (*resolve)(sb_spec *spec, sb_message *why);
+    /* The definition: fills every output's truth. False if memory ran out. */
+    bool (*evaluate)(sb_eval *eval);
+    /* Optional. Whether a value that is not the truth's is right too, as any NaN's index is. */
+    bool (*also_right)(const sb_eval *eval, int tensor, int64_t index, double got);
+    /* Optional. The largest m for which inputs drawn from the integers -m to m keep every
+     * intermediate exact in `accumulator`, in any order of summing; 0 if there is none. On such
+     * inputs each output must be the truth, rounded once to its dtype. */
+    int (*exact_limit)(const sb_spec *spec, sb_dtype accumulator);
+};
+
+/* Every op, then NULL. */
+const sb_op *const *sb_ops(void);
+const sb_op *sb_op_named(const char *name);
+
+/* Checks a spec and completes it: afterwards every parameter is given, in its full form, and
+ * resolving again changes nothing. On failure, `why` names the parameter, the cause and the likely
+ * mend. No size overflows, whatever the spec holds. */
+bool sb_resolve(sb_spec *spec, sb_message *why);
+
+/* The view that kernels get. It points into `spec`. */
+static inline sb_problem sb_spec_problem(const sb_spec *spec) {
+    return (sb_problem){.size = sizeof(sb_problem),
+                        .dtype = spec->dtype,
+                        .op = spec->op->name,
+                        .seed = spec->seed,
+                        .tensor_count = spec->tensor_count,
+                        .param_count = spec->param_count,
+                        .tensors = spec->tensors,
+                        .params = spec->params};
+}
+
+/* A tensor's or a parameter's place in the descriptor, or -1. */
+int sb_op_tensor(const sb_op *op, const char *name);
+int sb_op_param(const sb_op *op, const char *name);
+
+static inline bool sb_is_output(sb_role role) {
+    return role == SB_OUTPUT || role == SB_OPTIONAL_OUTPUT;
+}
+
+/* The accumulator that a kernel is taken to use unless it declares another. */
+static inline sb_dtype sb_default_accumulator(sb_dtype dtype) {
+    return dtype == SB_F64 ? SB_F64 : SB_F32;
+}
+
+#endif

@@ -1,0 +1,69 @@
+/* The float64 reference's results, and how far from them an honest kernel can be.
+ *
+ * A truth is computed once for all of a case's kernels, so it holds error sizes in units of a
+ * rounding error; the bound follows once a kernel has declared its precision. */
+#ifndef SB_REFERENCE_TRUTH_H
+#define SB_REFERENCE_TRUTH_H
+
+#include "reference/op.h"
+
+/* One output, with an entry for each element in logical order. An array other than `value` may be
+ * NULL, meaning all zero. */
+typedef struct {
+    sb_dtype dtype; /* the output's */
+    int64_t count;
+    double *value;
+    double *worst;   /* the error in any order of summing, in accumulator roundoffs */
+    double *typical; /* the same on independent random inputs: grows with sqrt(n), not n */
+    double *carried; /* the error inherited from rounded saved tensors, in storage roundoffs */
+    /* Nonzero where an intermediate leaves the accumulator's range, so that an honest kernel may
+     * give an infinity or a NaN. */
+    uint8_t *overflows;
+} sb_truth;
+
+/* One evaluation. The caller sets the first three fields and zeroes the rest. */
+struct sb_eval {
+    const sb_spec *spec;
+    const sb_array *inputs; /* by tensor index; only SB_INPUT tensors are read */
+    /* For an op with randomness: 1 for each kept element of the mask tensor, in logical order.
+     * NULL stands for the Philox rule. */
+    const uint8_t *mask;
+    sb_truth truth[SB_MAX_TENSORS]; /* by tensor index; set for the outputs */
+};
+
+/* Computes every output's truth. False if memory ran out. Free the eval either way. */
+bool sb_evaluate(sb_eval *eval);
+void sb_eval_free(sb_eval *eval);
+
+typedef enum {
+    SB_WORST_CASE, /* holds on any input */
+    SB_TYPICAL,    /* holds on independent random inputs */
+    SB_EXACT       /* no error but the final rounding: for inputs within the op's exact_limit */
+} sb_bound_kind;
+
+/* What a kernel is held to. */
+typedef struct {
+    sb_dtype accumulator;
+    sb_bound_kind kind;
+} sb_standard;
+
+/* The largest error allowed in one element, its final rounding and underflow included. */
+double sb_bound(const sb_eval *eval, int tensor, int64_t index, sb_standard standard);
+
+/* The share of the bound that `got` uses: at most 1 if it is right, and never NaN. The rules for
+ * special values, overflow and the op's also_right are applied here; a value that breaks one of
+ * them, or misses a bound of 0, gives INFINITY. */
+double sb_share(const sb_eval *eval, int tensor, int64_t index, double got, sb_standard standard);
+
+/* How a whole output compares with its truth. */
+typedef struct {
+    int64_t wrong; /* elements with a share above 1 */
+    int64_t first; /* the first of them, or -1 */
+    int64_t worst; /* the first element with the largest share; -1 in an empty output */
+    double share;  /* that share */
+} sb_comparison;
+
+sb_comparison sb_compare(const sb_eval *eval, int tensor, const sb_array *got,
+                         sb_standard standard);
+
+#endif
