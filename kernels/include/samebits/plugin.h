@@ -160,6 +160,11 @@ struct sb_kernel {
     sb_status (*reset)(const sb_call *call, sb_message *why);
     /* Optional. Frees plan->state. The stream is idle by then. */
     void (*release)(sb_plan *plan);
+    /* Optional, for CUDA backends. Writes the kernel's part of a standalone reproducer: C11 that
+     * needs nothing of samebits and defines
+     *     static int run_kernel(void *const *data, void *workspace, cudaStream_t stream);
+     * which returns 0 on success. In `call`, the addresses and the stream are NULL. */
+    sb_status (*source)(const sb_call *call, FILE *out, sb_message *why);
 };
 
 /* Receives a backend's kernels. Use it through sb_offer(). */
