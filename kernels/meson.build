@@ -48,8 +48,8 @@ module_options = {
 install_subdir('include/samebits', install_dir: get_option('includedir'))
 
 subdir('cpu')
+subdir('cuda')
 if have_cuda
-  subdir('cuda')
   subdir('cudnn')
 endif
 subdir('specimens')

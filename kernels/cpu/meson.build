@@ -1,0 +1,28 @@
+cpu_families = files(
+)
+
+# cpu.h says why each family is compiled several times.
+cpu_isas = {'base': []}
+if host_machine.cpu_family() == 'x86_64'
+  cpu_isas += {'fma': ['-mfma']}
+endif
+
+cpu_compilations = []
+foreach isa, isa_flags : cpu_isas
+  foreach bits : ['32', '64']
+    cpu_compilations += static_library(
+      'cpu_@0@_@1@'.format(bits, isa),
+      cpu_families,
+      c_args: ['-DSB_REAL_BITS=' + bits, '-DSB_CPU_ISA=' + isa] + isa_flags,
+      include_directories: includes,
+      gnu_symbol_visibility: 'hidden',
+    )
+  endforeach
+endforeach
+
+cpu_module = shared_module(
+  'cpu', 'backend.c',
+  link_with: cpu_compilations,
+  dependencies: libm,
+  kwargs: module_options,
+)

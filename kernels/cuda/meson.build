@@ -1,0 +1,15 @@
+# The tests compile these for the host too, with or without the toolkit.
+cuda_sources = files(
+  'backend.cu',
+)
+
+if not have_cuda
+  subdir_done()
+endif
+
+cuda_module = shared_module(
+  'cuda', compile_cuda.process(cuda_sources),
+  dependencies: cudart,
+  link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
+  kwargs: module_options,
+)

@@ -1,0 +1,34 @@
+/* The `cpu` backend: scalar kernels whose bits define `portable`.
+ *
+ * Each family file is compiled several times: with SB_REAL_BITS 32 for f32, f16 and bf16 cases and
+ * 64 for f64 ones, and on x86-64 with and without FMA instructions. fma() rounds once either way,
+ * so that choice changes the speed alone.
+ *
+ * To add an op, name it in SB_CPU_OPS and define
+ *
+ *     sb_status SB_CPU(softmax)(const sb_call *call, sb_message *why) { ... }
+ */
+#ifndef SB_CPU_CPU_H
+#define SB_CPU_CPU_H
+
+#include <samebits/plugin.h>
+
+/* clang-format off */
+#define SB_CPU_OPS(X) \
+    /* One op a line. */
+/* clang-format on */
+
+typedef sb_status sb_cpu_kernel(const sb_call *call, sb_message *why);
+
+#define SB_CPU_JOIN(name, bits, isa) sb_cpu_##name##_##bits##_##isa
+#define SB_CPU_SYMBOL(name, bits, isa) SB_CPU_JOIN(name, bits, isa)
+
+#ifdef SB_REAL_BITS
+/* This compilation's name for a function that other files call. */
+#define SB_CPU(name) SB_CPU_SYMBOL(name, SB_REAL_BITS, SB_CPU_ISA)
+
+#define SB_CPU_DECLARE(op) sb_cpu_kernel SB_CPU(op);
+SB_CPU_OPS(SB_CPU_DECLARE)
+#endif
+
+#endif

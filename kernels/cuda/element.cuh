@@ -1,0 +1,83 @@
+/* Elements in device memory: their types, conversions and vector accesses. */
+#ifndef SB_CUDA_ELEMENT_CUH
+#define SB_CUDA_ELEMENT_CUH
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+#include <samebits/number.h>
+#include <type_traits>
+
+/* Calls visit(T()) with the storage type T of a floating-point dtype:
+ *
+ *     return sb_with_dtype(dtype, [&](auto zero) { return launch<decltype(zero)>(call, why); }); */
+template <typename Visit>
+auto sb_with_dtype(sb_dtype dtype, Visit visit) {
+    switch (dtype) {
+    case SB_F64:
+        return visit(double());
+    case SB_F16:
+        return visit(__half());
+    case SB_BF16:
+        return visit(__nv_bfloat16());
+    default:
+        return visit(float());
+    }
+}
+
+/* The type in which arithmetic on stored Ts is done. */
+template <typename T>
+using sb_accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <typename T>
+T *sb_data_as(const sb_call *call, const char *name) {
+    return static_cast<T *>(sb_data(call, name));
+}
+
+template <typename T>
+__device__ __forceinline__ sb_accumulator<T> sb_widen(T stored) {
+    if constexpr (std::is_same_v<T, __half>) {
+        return __half2float(stored);
+    } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+        return __bfloat162float(stored);
+    } else {
+        return stored;
+    }
+}
+
+/* Rounds to nearest even. Every NaN becomes the canonical one: all bits set but the sign. */
+template <typename T>
+__device__ __forceinline__ T sb_narrow(sb_accumulator<T> value) {
+    if constexpr (std::is_same_v<T, __half>) {
+        return __float2half_rn(value);
+    } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+        return __float2bfloat16_rn(value);
+    } else if constexpr (std::is_same_v<T, float>) {
+        return __uint_as_float(value != value ? 0x7FFFFFFFU : __float_as_uint(value));
+    } else {
+        return __longlong_as_double(value != value ? INT64_MAX : __double_as_longlong(value));
+    }
+}
+
+/* N adjacent elements, moved by one instruction for every 16 bytes. N is a power of two. */
+template <typename T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) sb_vector {
+    T at[N];
+};
+
+/* How many Ts make 16 bytes. */
+template <typename T>
+constexpr int sb_lanes = 16 / sizeof(T);
+
+/* `from` and `to` must be aligned as sb_vector<T, N> is. */
+template <int N, typename T>
+__device__ __forceinline__ sb_vector<T, N> sb_load_vector(const T *from) {
+    return *reinterpret_cast<const sb_vector<T, N> *>(from);
+}
+
+template <int N, typename T>
+__device__ __forceinline__ void sb_store_vector(T *to, const sb_vector<T, N> &vector) {
+    *reinterpret_cast<sb_vector<T, N> *>(to) = vector;
+}
+
+#endif
