@@ -1,6 +1,9 @@
 reference_lib = static_library(
   'reference',
-  files('array.c'),
+  files(
+    'array.c', 'op.c', 'shape.c',
+    'softmax.c', 'cross_entropy.c', 'reduce.c', 'pool.c', 'dropout.c', 'layer_norm.c',
+  ),
   include_directories: includes,
   dependencies: [libm, openmp],
 )

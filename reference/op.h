@@ -43,6 +43,8 @@ typedef struct {
     const char *default_doc;    /* the default in words; NULL if the parameter is required */
     const char *const *words;   /* SB_PARAM_WORD: the choices, then NULL */
     const char *const *aliases; /* other accepted names, then NULL; may be NULL */
+    double fallback;  /* the default, or its place in `words`, unless the shape rule sets one */
+    double low, high; /* the range of a number or of a list's entries; both 0 for no limit */
 } sb_param_info;
 
 /* One tensor's facts that depend on the shape and parameters. */

@@ -1,0 +1,25 @@
+/* What dropout shares with the ops that fuse it. */
+#ifndef SB_REFERENCE_DROPOUT_H
+#define SB_REFERENCE_DROPOUT_H
+
+#include "reference/truth.h"
+
+/* An op with dropout has these parameters first. */
+enum { SB_DROPOUT_P, SB_DROPOUT_OFFSET };
+
+/* clang-format off */
+#define SB_DROPOUT_PARAMS \
+    {"p", SB_PARAM_REAL, "the probability of dropping an element", "0.5", \
+     .aliases = sb_rate_aliases, .fallback = 0.5, .high = 1}, \
+    {"offset", SB_PARAM_INT, "the position of the first element's Philox word", "0", \
+     .high = 0x1p62}
+/* clang-format on */
+
+extern const char *const sb_rate_aliases[];
+
+/* Whether the mask depends on where an element lies, so that slices cannot be run apart. */
+static inline bool sb_mask_is_random(const sb_spec *spec) {
+    return spec->params[SB_DROPOUT_P].real > 0 && spec->params[SB_DROPOUT_P].real < 1;
+}
+
+#endif

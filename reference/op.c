@@ -1,0 +1,142 @@
+#include "reference/ops.h"
+#include "reference/shape.h"
+
+#include <inttypes.h>
+
+/* Far beyond any memory, and small enough that byte counts and window arithmetic cannot wrap. */
+#define MAX_ELEMENTS (INT64_C(1) << 48)
+
+const sb_op *const *sb_ops(void) {
+    static const sb_op *const ops[] = {
+        &sb_softmax_op,
+        &sb_softmax_backward_op,
+        &sb_log_softmax_op,
+        &sb_log_softmax_backward_op,
+        &sb_cross_entropy_op,
+        &sb_cross_entropy_backward_op,
+        &sb_reduce_op,
+        &sb_max_pool_op,
+        &sb_max_pool_backward_op,
+        &sb_avg_pool_op,
+        &sb_avg_pool_backward_op,
+        &sb_dropout_op,
+        &sb_dropout_backward_op,
+        &sb_layer_norm_op,
+        &sb_layer_norm_backward_op,
+        &sb_fused_norm_op,
+        &sb_fused_norm_backward_op,
+        NULL,
+    };
+    return ops;
+}
+
+const sb_op *sb_op_named(const char *name) {
+    const sb_op *const *op = sb_ops();
+    while (*op != NULL && strcmp((*op)->name, name) != 0) {
+        op++;
+    }
+    return *op;
+}
+
+int sb_op_tensor(const sb_op *op, const char *name) {
+    for (int t = 0; op->tensors[t].name != NULL; t++) {
+        if (strcmp(op->tensors[t].name, name) == 0) {
+            return t;
+        }
+    }
+    return -1;
+}
+
+int sb_op_param(const sb_op *op, const char *name) {
+    for (int i = 0; op->params[i].name != NULL; i++) {
+        if (strcmp(op->params[i].name, name) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+/* An empty dim counts as 1, since the strides multiply the others all the same. */
+static bool check_size(const char *name, int rank, const int64_t *shape, sb_message *why) {
+    int64_t count = 1;
+    for (int d = 0; d < rank; d++) {
+        if (shape[d] < 0) {
+            return SB_REFUSE(why, "%s: dim %d has the negative size %" PRId64, name, d, shape[d]);
+        }
+        if (shape[d] > MAX_ELEMENTS / count) {
+            return SB_REFUSE(why, "%s: the sizes multiply to more than 2^48", name);
+        }
+        count *= shape[d] > 0 ? shape[d] : 1;
+    }
+    return true;
+}
+
+static sb_dtype dtype_of(sb_content content, sb_dtype dtype) {
+    switch (content) {
+    case SB_STATISTIC:
+        return sb_default_accumulator(dtype);
+    case SB_INDEX:
+        return SB_I64;
+    case SB_MASK:
+        return SB_U8;
+    default:
+        return dtype;
+    }
+}
+
+/* The user's part of `spec`, with every tensor in the spec's shape. */
+static void start(sb_spec *fresh, const sb_spec *spec) {
+    memset(fresh, 0, sizeof *fresh);
+    fresh->op = spec->op;
+    fresh->dtype = spec->dtype;
+    fresh->seed = spec->seed;
+    fresh->rank = spec->rank;
+    fresh->given = spec->given;
+    fresh->scalar = spec->scalar & spec->given;
+    memcpy(fresh->shape, spec->shape, (size_t)spec->rank * sizeof *spec->shape);
+    for (; spec->op->params[fresh->param_count].name != NULL; fresh->param_count++) {
+        fresh->params[fresh->param_count] = spec->params[fresh->param_count];
+    }
+    for (const sb_tensor_info *info = spec->op->tensors; info->name != NULL; info++) {
+        sb_tensor *tensor = &fresh->tensors[fresh->tensor_count++];
+        tensor->name = info->name;
+        tensor->role = info->role;
+        tensor->dtype = dtype_of(info->content, spec->dtype);
+        tensor->rank = spec->rank;
+        tensor->alignment = 256;
+        memcpy(tensor->shape, fresh->shape, sizeof tensor->shape);
+    }
+    sb_set_batch_dim(fresh, -1);
+}
+
+bool sb_resolve(sb_spec *spec, sb_message *why) {
+    if (spec->op == NULL) {
+        return SB_REFUSE(why, "op: none was given");
+    }
+    if ((unsigned)spec->dtype > SB_BF16) {
+        return SB_REFUSE(why, "dtype: it must be f32, f64, f16 or bf16");
+    }
+    if (spec->rank < 0 || spec->rank > SB_MAX_RANK) {
+        return SB_REFUSE(why, "shape: rank %d is not within 0 to %d", spec->rank, SB_MAX_RANK);
+    }
+    sb_spec fresh;
+    start(&fresh, spec);
+    if (!check_size("shape", fresh.rank, fresh.shape, why) || !fresh.op->resolve(&fresh, why)) {
+        return false;
+    }
+    for (int t = 0; t < fresh.tensor_count; t++) {
+        sb_tensor *tensor = &fresh.tensors[t];
+        if (!check_size(tensor->name, tensor->rank, tensor->shape, why)) {
+            return false;
+        }
+        int64_t stride = 1;
+        for (int d = tensor->rank - 1; d >= 0; d--) {
+            tensor->strides[d] = stride;
+            stride *= tensor->shape[d] > 0 ? tensor->shape[d] : 1;
+        }
+    }
+    fresh.given = (1U << fresh.param_count) - 1;
+    fresh.scalar = 0;
+    memcpy(spec, &fresh, sizeof fresh);
+    return true;
+}

@@ -1,0 +1,18 @@
+/* The descriptors, one family a file. Each file has the same parts in the same order: tensors and
+ * parameters, shape rule, definition with its error sizes, descriptors. */
+#ifndef SB_REFERENCE_OPS_H
+#define SB_REFERENCE_OPS_H
+
+#include "reference/op.h"
+
+extern const sb_op sb_softmax_op, sb_softmax_backward_op;
+extern const sb_op sb_log_softmax_op, sb_log_softmax_backward_op;
+extern const sb_op sb_cross_entropy_op, sb_cross_entropy_backward_op;
+extern const sb_op sb_reduce_op;
+extern const sb_op sb_max_pool_op, sb_max_pool_backward_op;
+extern const sb_op sb_avg_pool_op, sb_avg_pool_backward_op;
+extern const sb_op sb_dropout_op, sb_dropout_backward_op;
+extern const sb_op sb_layer_norm_op, sb_layer_norm_backward_op;
+extern const sb_op sb_fused_norm_op, sb_fused_norm_backward_op;
+
+#endif
