@@ -2,6 +2,8 @@
 #ifndef SB_CUDA_ELEMENT_CUH
 #define SB_CUDA_ELEMENT_CUH
 
+#include "kernels/common/arithmetic.h"
+
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
@@ -45,17 +47,15 @@ __device__ __forceinline__ sb_accumulator<T> sb_widen(T stored) {
     }
 }
 
-/* Rounds to nearest even. Every NaN becomes the canonical one: all bits set but the sign. */
+/* Rounds to nearest even. Every NaN becomes the canonical one. */
 template <typename T>
 __device__ __forceinline__ T sb_narrow(sb_accumulator<T> value) {
     if constexpr (std::is_same_v<T, __half>) {
         return __float2half_rn(value);
     } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
         return __float2bfloat16_rn(value);
-    } else if constexpr (std::is_same_v<T, float>) {
-        return __uint_as_float(value != value ? 0x7FFFFFFFU : __float_as_uint(value));
     } else {
-        return __longlong_as_double(value != value ? INT64_MAX : __double_as_longlong(value));
+        return sb_canonical(value);
     }
 }
 
@@ -69,14 +69,21 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) sb_vector {
 template <typename T>
 constexpr int sb_lanes = 16 / sizeof(T);
 
+/* A GPU traps a misaligned access and a CPU may not, so the tests' emulator defines a check. */
+#ifndef SB_ASSUME_ALIGNED
+#define SB_ASSUME_ALIGNED(address, bytes)
+#endif
+
 /* `from` and `to` must be aligned as sb_vector<T, N> is. */
 template <int N, typename T>
 __device__ __forceinline__ sb_vector<T, N> sb_load_vector(const T *from) {
+    SB_ASSUME_ALIGNED(from, (alignof(sb_vector<T, N>)));
     return *reinterpret_cast<const sb_vector<T, N> *>(from);
 }
 
 template <int N, typename T>
 __device__ __forceinline__ void sb_store_vector(T *to, const sb_vector<T, N> &vector) {
+    SB_ASSUME_ALIGNED(to, (alignof(sb_vector<T, N>)));
     *reinterpret_cast<sb_vector<T, N> *>(to) = vector;
 }
 
