@@ -104,7 +104,7 @@ need_test_python() {
 install_missing() {
     ((${#missing[@]})) || return 0
     local packages apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
-    mapfile -t packages < <(printf '%s\n' "${missing[@]}" | sort -u)
+    mapfile -t packages <<<"$(printf '%s\n' "${missing[@]}" | sort -u)"
     missing=()
 
     have apt-get ||
