@@ -15,6 +15,17 @@
 
 /* clang-format off */
 #define SB_CPU_OPS(X) \
+    X(softmax) \
+    X(softmax_backward) \
+    X(log_softmax) \
+    X(log_softmax_backward) \
+    X(cross_entropy) \
+    X(cross_entropy_backward) \
+    X(reduce) \
+    X(layer_norm) \
+    X(layer_norm_backward) \
+    X(bias_dropout_add_layer_norm) \
+    X(bias_dropout_add_layer_norm_backward) \
     /* One op a line. */
 /* clang-format on */
 

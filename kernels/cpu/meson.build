@@ -1,4 +1,7 @@
 cpu_families = files(
+  'layer_norm.c',
+  'reduce.c',
+  'softmax.c',
 )
 
 # cpu.h says why each family is compiled several times.
@@ -15,6 +18,7 @@ foreach isa, isa_flags : cpu_isas
       cpu_families,
       c_args: ['-DSB_REAL_BITS=' + bits, '-DSB_CPU_ISA=' + isa] + isa_flags,
       include_directories: includes,
+      dependencies: openmp,
       gnu_symbol_visibility: 'hidden',
     )
   endforeach
@@ -23,6 +27,6 @@ endforeach
 cpu_module = shared_module(
   'cpu', 'backend.c',
   link_with: cpu_compilations,
-  dependencies: libm,
+  dependencies: [libm, openmp],
   kwargs: module_options,
 )
