@@ -6,6 +6,7 @@
 #include "kernels/common/tree.h"
 #include "kernels/cpu/cpu.h"
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -41,11 +42,13 @@ static inline sb_view sb_view_of(const sb_call *call, const sb_rows *rows, const
 }
 
 static inline sb_real sb_view_load(const sb_view *view, int64_t offset) {
+    assert(view->data != NULL);
     return view->dtype == SB_U8 ? (sb_real)((const uint8_t *)view->data)[offset]
                                 : sb_load_real(view->data, view->dtype, offset);
 }
 
 static inline void sb_view_store(const sb_view *view, int64_t offset, sb_real value) {
+    assert(view->data != NULL);
     if (view->dtype == SB_U8) {
         ((uint8_t *)view->data)[offset] = value != 0;
     } else {

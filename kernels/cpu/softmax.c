@@ -106,6 +106,7 @@ typedef struct {
 } loss_op;
 
 static int64_t label_of(const loss_op *op, int64_t row) {
+    assert(op->labels.data != NULL);
     return ((const int64_t *)op->labels.data)[sb_element_offset(&op->labels.across, row)];
 }
 
