@@ -6,6 +6,15 @@
 #include "reference/op.h"
 
 enum { SB_CASE_FORMAT = 1, SB_DEFAULT_REPEATS = 100, SB_MAX_REPEATS = 10000000 };
+enum {
+    SB_MAX_CASE_FILE_BYTES = 64 << 20,
+    SB_MAX_SWEEP_POINTS = 250000,
+    SB_MAX_SUITE_CASES = 1000000,
+    SB_MAX_SUITE_BYTES = 1 << 30, /* of all expanded cases' JSON */
+    SB_MAX_NAME_BYTES = 1000
+};
+/* One tensor's offset, elements and gaps together. */
+#define SB_MAX_TENSOR_BYTES (INT64_C(1) << 38)
 
 typedef enum { SB_ROW_MAJOR, SB_COLUMN_MAJOR, SB_CHANNELS_LAST } sb_layout;
 typedef enum { SB_SMOKE, SB_FULL, SB_HUGE } sb_tier;
@@ -92,6 +101,9 @@ bool sb_case_from_json(sb_case *c, const char *json, sb_message *why);
 /* Covers what decides the results: op, shapes, parameters, layout, inputs, seed, `require`,
  * `expected`, `observed` and files' contents. Not name, note, source, tier, repeats or paths. */
 sb_digest sb_case_digest(const sb_case *c);
+
+/* Whether two of the tensor's elements may share memory. False means that none do. */
+bool sb_may_overlap(const sb_tensor *tensor);
 
 const char *sb_layout_name(sb_layout layout);
 const char *sb_tier_name(sb_tier tier);

@@ -9,7 +9,8 @@
 enum { SB_GENERATOR_VERSION = 1 };
 
 /* Allocates and fills one SB_INPUT tensor. Where its strides make elements share memory, they all
- * get the value of the last in logical order, so the array is what a kernel reads. False if memory
+ * get the value of the last in logical order, or of an override of any of them, so the array is
+ * what a kernel reads. False if memory
  * ran out. */
 bool sb_generate_input(const sb_case *c, int tensor, sb_array *array);
 

@@ -12,6 +12,7 @@ typedef struct {
     sb_tier tier;
     sb_digest digest;
     bool own_seed;    /* the case states its seed */
+    bool own_name;    /* the name is not derived from the content */
     const char *file; /* as the user named it; owned by the suite */
     int line;
 } sb_entry;
@@ -23,14 +24,17 @@ typedef struct {
     size_t count;
     char **files;
     size_t file_count;
-    /* Every mistake found, one a line: "FILE:LINE: case NAME: cause; likely mend". */
+    size_t json_bytes; /* of all entries */
+    /* Every mistake found, one a line: "FILE:LINE: case NAME: cause; likely mend". A sweep's
+     * points that share a mistake get one line. */
     sb_text errors;
     size_t error_count;
 } sb_suite;
 
 /* Loads files, and the .json files under folders, in name order. While walking a folder it passes
  * over hidden names and folders named `known`, which hold known-finding rules. Names must be
- * unique across the suite; a file reached twice is loaded once. False if there was any mistake. */
+ * unique across the suite; a file reached twice is loaded once, and so are equal cases with no
+ * name. False if there was any mistake. */
 bool sb_suite_load(sb_suite *suite, const char *const *paths, size_t path_count);
 void sb_suite_free(sb_suite *suite);
 

@@ -1,0 +1,107 @@
+/* From random bits to an input's values, on the host or in CUDA device code.
+ *
+ * Only correctly rounded operations are used, in a fixed order, so the values are the same on
+ * every machine. Compile without contraction. Any change here changes SB_GENERATOR_VERSION. */
+#ifndef SB_CASE_DRAW_H
+#define SB_CASE_DRAW_H
+
+#include <math.h>
+#include <samebits/philox.h>
+
+/* A tensor's Philox subsequence: the FNV-1a hash of its name. The top bit keeps it apart from
+ * subsequence 0, which dropout uses. */
+SB_INLINE uint64_t sb_draw_stream(const char *name) {
+    uint64_t hash = 0xCBF29CE484222325ULL;
+    for (; *name != '\0'; name++) {
+        hash = (hash ^ (unsigned char)*name) * 0x100000001B3ULL;
+    }
+    return hash | 1ULL << 63;
+}
+
+/* Element i takes words 2i and 2i + 1 of the subsequence, from block i / 2. */
+SB_INLINE uint64_t sb_draw_bits(sb_philox_block block, int64_t index) {
+    int first = (int)(index & 1) * 2;
+    return (uint64_t)block.word[first + 1] << 32 | block.word[first];
+}
+
+/* The logarithm of a positive, normal number, to about 1e-12: a series in (m - 1) / (m + 1). */
+SB_INLINE double sb_draw_log(double x) {
+    const uint64_t root_half = 0x3FE6A09E667F3BCDULL;
+    int64_t exponent = (int64_t)(sb_f64_bits(x) - root_half) >> 52;
+    double m = sb_f64_from_bits(sb_f64_bits(x) - ((uint64_t)exponent << 52));
+    double s = (m - 1) / (m + 1);
+    double z = s * s;
+    double series =
+        2 + z * (2. / 3 + z * (2. / 5 + z * (2. / 7 + z * (2. / 9 + z * (2. / 11 + z * 2 / 13)))));
+    return (double)exponent * 0.6931471805599453 + s * series;
+}
+
+/* A standard normal value, by Peter Acklam's rational approximation of the inverse distribution
+ * function, whose relative error is about 1e-9. */
+SB_INLINE double sb_draw_normal(uint64_t bits) {
+    double q = (double)(int64_t)bits * 0x1p-64; /* the probability, less a half */
+    double r = q * q;
+    if (r <= 0.47575 * 0.47575) {
+        double above = (-3.969683028665376e+01 * r + 2.209460984245205e+02) * r;
+        double below = (-5.447609879822406e+01 * r + 1.615858368580409e+02) * r;
+        above = ((above - 2.759285104469687e+02) * r + 1.383577518672690e+02) * r;
+        below = ((below - 1.556989798598866e+02) * r + 6.680131188771972e+01) * r;
+        above = (above - 3.066479806614716e+01) * r + 2.506628277459239e+00;
+        below = (below - 1.328068155288572e+01) * r + 1;
+        return above * q / below;
+    }
+    uint64_t from_end = (q < 0 ? bits : ~bits) & ~(1ULL << 63);
+    double t = sqrt(-2 * sb_draw_log(((double)(int64_t)from_end + 0.5) * 0x1p-64));
+    double above = (-7.784894002430293e-03 * t - 3.223964580411365e-01) * t;
+    double below = (7.784695709041462e-03 * t + 3.224671290700398e-01) * t;
+    above = ((above - 2.400758277161838e+00) * t - 2.549732539343734e+00) * t;
+    below = ((below + 2.445134137142996e+00) * t + 3.754408661907416e+00) * t + 1;
+    above = (above + 4.374664141464968e+00) * t + 2.938163982698783e+00;
+    return q < 0 ? above / below : -above / below;
+}
+
+/* Measured from the point nearest to zero, so that small values keep a full mantissa. */
+SB_INLINE double sb_draw_uniform(uint64_t bits, double low, double high) {
+    double value;
+    if (low < 0 && high > 0) {
+        value = (low / 2 + high / 2) + (high / 2 - low / 2) * ((double)(int64_t)bits * 0x1p-63);
+    } else {
+        double part = (high - low) * ((double)(int64_t)(bits >> 1) * 0x1p-63);
+        value = low >= 0 ? low + part : high - part;
+    }
+    return value < low ? low : value > high ? high : value;
+}
+
+SB_INLINE double sb_draw_integer(uint64_t bits, int64_t low, int64_t high) {
+    return (double)(low + (int64_t)(bits % (uint64_t)(high - low + 1)));
+}
+
+/* A floating-point dtype's range and precision. */
+typedef struct {
+    double epsilon; /* the gap above 1 */
+    double smallest_normal;
+    double largest;
+} sb_float_range;
+
+SB_INLINE sb_float_range sb_range_of(sb_dtype dtype) {
+    const sb_float_range f32 = {0x1p-23, 0x1p-126, 0x1.FFFFFEp127};
+    const sb_float_range f64 = {0x1p-52, 0x1p-1022, 0x1.FFFFFFFFFFFFFp1023};
+    const sb_float_range f16 = {0x1p-10, 0x1p-14, 65504};
+    const sb_float_range bf16 = {0x1p-7, 0x1p-126, 0x1.FEp127};
+    return dtype == SB_F32 ? f32 : dtype == SB_F64 ? f64 : dtype == SB_F16 ? f16 : bf16;
+}
+
+/* Of 16 draws, 11 are the edge values of the dtype and 5 are standard normal. */
+SB_INLINE double sb_draw_special(uint64_t bits, sb_dtype dtype) {
+    sb_float_range range = sb_range_of(dtype);
+    const double sizes[] = {sb_f64_from_bits(0x7FF0000000000000ULL), 0,
+                            range.smallest_normal * range.epsilon, range.smallest_normal,
+                            range.largest};
+    int choice = (int)(bits & 15);
+    if (choice < 10) {
+        return choice & 1 ? -sizes[choice / 2] : sizes[choice / 2];
+    }
+    return choice == 10 ? sb_f64_from_bits(0x7FF8000000000000ULL) : sb_draw_normal(bits);
+}
+
+#endif

@@ -1,0 +1,151 @@
+#include "harness/case/inputs.h"
+
+#include "harness/case/draw.h"
+
+#include <stdlib.h>
+
+/* Elements made at a time, and the least that are worth threads. */
+enum { CHUNK = 256, PARALLEL_FROM = 1 << 17 };
+
+/* A fill with its default made explicit. */
+typedef struct {
+    sb_fill fill;
+    double a, b;
+    double skipped; /* integers from this one up are moved up by 1 */
+    uint64_t seed, stream;
+} recipe;
+
+static recipe recipe_for(const sb_case *c, int t) {
+    const sb_input *input = &c->tensors[t].input;
+    const sb_tensor_facts *facts = &c->spec.facts[t];
+    recipe r = {input->fill, input->a,     input->b,
+                INFINITY,    c->spec.seed, sb_draw_stream(c->spec.tensors[t].name)};
+    if (r.fill != SB_FILL_DEFAULT) {
+        return r;
+    }
+    bool real = sb_dtype_is_float(c->spec.tensors[t].dtype);
+    r.fill = real ? SB_FILL_NORMAL : SB_FILL_INTEGERS;
+    r.a = 0;
+    r.b = c->spec.tensors[t].dtype == SB_I64 ? (double)(facts->index_limit - 1) : 1;
+    if (r.b < 0) { /* nothing but the ignored index is valid */
+        r.fill = SB_FILL_CONSTANT;
+        r.a = (double)facts->also_valid;
+    } else if (facts->has_also_valid && facts->also_valid >= 0 &&
+               facts->also_valid < facts->index_limit && facts->index_limit > 1) {
+        r.skipped = (double)facts->also_valid;
+        r.b--;
+    }
+    return r;
+}
+
+static double draw(const recipe *r, sb_dtype dtype, uint64_t bits) {
+    switch (r->fill) {
+    case SB_FILL_NORMAL:
+        return r->a + r->b * sb_draw_normal(bits);
+    case SB_FILL_UNIFORM:
+        return sb_draw_uniform(bits, r->a, r->b);
+    case SB_FILL_INTEGERS: {
+        double value = sb_draw_integer(bits, (int64_t)r->a, (int64_t)r->b);
+        return value + (value >= r->skipped);
+    }
+    default:
+        return sb_draw_special(bits, dtype);
+    }
+}
+
+/* Short, separate loops let the processor overlap one element's work with the next one's. */
+static void fill_chunk(const recipe *r, sb_array *array, int64_t first) {
+    int count = array->count - first < CHUNK ? (int)(array->count - first) : CHUNK;
+    if (r->fill == SB_FILL_CONSTANT || r->fill == SB_FILL_RAMP) {
+        for (int64_t i = first; i < first + count; i++) {
+            sb_put(array, i, r->fill == SB_FILL_RAMP ? r->a + r->b * (double)i : r->a);
+        }
+        return;
+    }
+    uint64_t bits[CHUNK] = {0};
+    for (int i = 0; i < count; i += 2) {
+        sb_philox_block block = sb_philox(r->seed, r->stream, (uint64_t)(first + i) / 2);
+        bits[i] = sb_draw_bits(block, 0);
+        bits[i + 1] = sb_draw_bits(block, 1);
+    }
+    for (int i = 0; i < count; i++) {
+        sb_put(array, first + i, draw(r, array->dtype, bits[i]));
+    }
+}
+
+/* Writes the overrides into memory that has the tensor's strides. */
+static void apply_overrides(const sb_input *input, const sb_tensor *tensor, void *memory) {
+    for (size_t i = 0; i < input->set_count; i++) {
+        int64_t offset = 0;
+        for (int d = 0; d < tensor->rank; d++) {
+            offset += input->set[i].at[d] * tensor->strides[d];
+        }
+        sb_store(memory, tensor->dtype, offset, input->set[i].value);
+    }
+}
+
+static bool finish(const sb_input *input, const sb_tensor *tensor, sb_array *array) {
+    if (!sb_may_overlap(tensor)) {
+        sb_tensor packed = *tensor;
+        int64_t stride = 1;
+        for (int d = tensor->rank - 1; d >= 0; d--) {
+            packed.strides[d] = stride;
+            stride *= tensor->shape[d];
+        }
+        apply_overrides(input, &packed, array->data);
+        return true;
+    }
+    void *memory = malloc((size_t)sb_tensor_span(tensor) * (size_t)sb_dtype_size(tensor->dtype));
+    if (memory == NULL) {
+        sb_array_free(array);
+        return false;
+    }
+    sb_array_scatter(array, tensor, memory);
+    apply_overrides(input, tensor, memory);
+    sb_array_gather(array, tensor, memory);
+    free(memory);
+    return true;
+}
+
+bool sb_generate_input(const sb_case *c, int t, sb_array *array) {
+    const sb_tensor *tensor = &c->spec.tensors[t];
+    const sb_input *input = &c->tensors[t].input;
+    if (input->fill == SB_FILL_VALUES) {
+        return sb_array_copy(array, &input->values.array) && finish(input, tensor, array);
+    }
+    if (!sb_array_init(array, tensor, tensor->dtype)) {
+        return false;
+    }
+    const recipe r = recipe_for(c, t);
+#pragma omp parallel for schedule(static) if (array->count >= PARALLEL_FROM)
+    for (int64_t first = 0; first < array->count; first += CHUNK) {
+        fill_chunk(&r, array, first);
+    }
+    return finish(input, tensor, array);
+}
+
+/* The spread must cover many of the dtype's values, and stay clear of its largest. */
+static bool is_resolved(sb_dtype dtype, double centre, double spread) {
+    sb_float_range range = sb_range_of(dtype);
+    return spread >= 16 * range.epsilon * fabs(centre) && spread >= range.smallest_normal &&
+           fabs(centre) + 8 * spread <= range.largest;
+}
+
+bool sb_inputs_are_random(const sb_case *c) {
+    for (int t = 0; t < c->spec.tensor_count; t++) {
+        const sb_tensor *tensor = &c->spec.tensors[t];
+        if (tensor->role != SB_INPUT || !sb_dtype_is_float(tensor->dtype)) {
+            continue;
+        }
+        recipe r = recipe_for(c, t);
+        bool continuous =
+            r.fill == SB_FILL_NORMAL
+                ? is_resolved(tensor->dtype, r.a, r.b)
+                : r.fill == SB_FILL_UNIFORM &&
+                      is_resolved(tensor->dtype, r.a / 2 + r.b / 2, r.b / 2 - r.a / 2);
+        if (!continuous || c->tensors[t].input.set_count > 0 || sb_may_overlap(tensor)) {
+            return false;
+        }
+    }
+    return true;
+}
