@@ -1,6 +1,9 @@
 /* cross_entropy. */
 #include "reference/ops.h"
 #include "reference/shape.h"
+#include "reference/softmax.h"
+
+#include <stdlib.h>
 
 enum { X, LABELS, LOSS, Y };
 enum { DLOSS = 2, SAVED_LOSS, SAVED_Y, DX };
@@ -73,6 +76,117 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     return true;
 }
 
+typedef struct {
+    sb_softmax_job softmax;
+    int64_t divisor;
+    sb_estimate *losses; /* by row */
+} loss_job;
+
+static int64_t label_of(const sb_eval *eval, int64_t row) {
+    return ((const int64_t *)eval->inputs[LABELS].data)[row];
+}
+
+static bool is_ignored(const sb_eval *eval, int64_t row) {
+    return label_of(eval, row) == eval->spec->params[IGNORE_INDEX].ints[0];
+}
+
+static loss_job job_for(sb_eval *eval) {
+    loss_job job = {sb_softmax_job_for(eval), 1};
+    if (reduces_by(eval->spec, "mean")) {
+        job.divisor = 0;
+        for (int64_t row = 0; row < job.softmax.rows.count; row++) {
+            job.divisor += !is_ignored(eval, row);
+        }
+    }
+    return job;
+}
+
+static void forward_row(const void *context, int64_t row_number, void *scratch) {
+    const loss_job *job = context;
+    const sb_rows *rows = &job->softmax.rows;
+    sb_eval *eval = job->softmax.eval;
+    sb_softmax row = sb_softmax_row(&job->softmax, row_number, scratch);
+    for (int64_t j = 0; j < rows->length; j++) {
+        sb_estimate y = sb_probability(&row, j);
+        sb_truth_set(&eval->truth[Y], sb_row_element(rows, row.start, j), &y);
+    }
+    int64_t label = label_of(eval, row_number);
+    sb_estimate loss = {0};
+    if (!is_ignored(eval, row_number)) {
+        loss = label >= 0 && label < rows->length ? sb_log_probability(&row, label)
+                                                  : (sb_estimate){NAN};
+        loss.value = -loss.value;
+    }
+    job->losses[row_number] = loss;
+}
+
+static void combine_losses(const loss_job *job, sb_truth *truth) {
+    const sb_arithmetic *arithmetic = &job->softmax.arithmetic;
+    if (reduces_by(job->softmax.eval->spec, "none")) {
+        for (int64_t row = 0; row < truth->count; row++) {
+            sb_truth_set(truth, row, &job->losses[row]);
+        }
+        return;
+    }
+    sb_inexact_sum sum = {0};
+    for (int64_t row = 0; row < job->softmax.rows.count; row++) {
+        sb_inexact_add(&sum, &job->losses[row]);
+    }
+    sb_estimate loss = sb_inexact_estimate(&sum, job->divisor, arithmetic);
+    /* No loss is negative, so the total overflows if any one of them does. */
+    loss.range = sb_range_of(sum.sum.total + 0 * loss.value, arithmetic);
+    sb_truth_set(truth, 0, &loss);
+}
+
+static bool cross_entropy(sb_eval *eval) {
+    loss_job job = job_for(eval);
+    int64_t rows = job.softmax.rows.count;
+    job.losses = malloc((size_t)(rows + 1) * sizeof *job.losses);
+    bool ok = job.losses != NULL && sb_truth_start(eval, LOSS, SB_COMPUTED) != NULL &&
+              sb_truth_start(eval, Y, SB_COMPUTED) != NULL &&
+              sb_for_each(forward_row, &job, rows, eval->truth[Y].count, job.softmax.scratch_bytes);
+    if (ok) {
+        combine_losses(&job, &eval->truth[LOSS]);
+    }
+    free(job.losses);
+    return ok;
+}
+
+static void backward_row(const void *context, int64_t row_number, void *scratch) {
+    const loss_job *job = context;
+    const sb_rows *rows = &job->softmax.rows;
+    const sb_arithmetic *arithmetic = &job->softmax.arithmetic;
+    sb_eval *eval = job->softmax.eval;
+    sb_softmax row = sb_softmax_row(&job->softmax, row_number, scratch);
+    bool ignored = is_ignored(eval, row_number);
+    double dloss = sb_at(&eval->inputs[DLOSS], reduces_by(eval->spec, "none") ? row_number : 0);
+    sb_real scale = (sb_real)dloss / job->divisor;
+    double size = fabs((double)scale);
+    for (int64_t j = 0; j < rows->length; j++) {
+        sb_estimate dx = {0};
+        if (!ignored) {
+            sb_estimate y = sb_probability(&row, j);
+            int onehot = j == label_of(eval, row_number);
+            dx.value = (y.value - onehot) * scale;
+            dx.summing = y.summing;
+            dx.carried = y.carried * size;
+            dx.range = sb_range_of(fabs(dloss) + 0 * row.sum, arithmetic);
+            for (int k = 0; k < SB_KINDS; k++) {
+                double scaling = (SB_FAST_OP + 3) * ((double)y.value + onehot);
+                dx.error[k] = size * (y.error[k] + scaling) + 2 * arithmetic->flush;
+            }
+        }
+        sb_truth_set(&eval->truth[DX], sb_row_element(rows, row.start, j), &dx);
+    }
+}
+
+static bool cross_entropy_backward(sb_eval *eval) {
+    loss_job job = job_for(eval);
+    const sb_truth *dx = sb_truth_start(eval, DX, SB_COMPUTED_FROM_SAVED);
+    return dx != NULL && sb_for_each(backward_row, &job, job.softmax.rows.count, dx->count,
+                                     job.softmax.scratch_bytes);
+}
+
 const sb_op sb_cross_entropy_op = {
     .name = "cross_entropy",
     .doc = "Each row's loss is -log_softmax(x)[label], or 0 if its label is ignore_index. The mean "
@@ -80,6 +194,7 @@ const sb_op sb_cross_entropy_op = {
     .tensors = forward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = cross_entropy,
 };
 
 const sb_op sb_cross_entropy_backward_op = {
@@ -90,4 +205,5 @@ const sb_op sb_cross_entropy_backward_op = {
     .tensors = backward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = cross_entropy_backward,
 };

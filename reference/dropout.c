@@ -1,6 +1,7 @@
 /* dropout. */
 #include "reference/dropout.h"
 #include "reference/ops.h"
+#include "reference/rows.h"
 #include "reference/shape.h"
 
 enum { X, Y, MASK };
@@ -37,6 +38,55 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     return true;
 }
 
+sb_dropout sb_dropout_for(const sb_eval *eval) {
+    const sb_spec *spec = eval->spec;
+    double p = spec->params[SB_DROPOUT_P].real;
+    /* Rounding p itself matters as 1 - p shrinks. Then come a subtraction and a division. */
+    double scale_error = p > 0 && p < 1 ? p / (1 - p) + 1 + SB_FAST_OP : 0;
+    return (sb_dropout){eval->mask,
+                        spec->seed,
+                        (uint64_t)spec->params[SB_DROPOUT_OFFSET].ints[0],
+                        sb_keep_threshold(p),
+                        1 / (1 - (sb_real)p),
+                        scale_error};
+}
+
+typedef struct {
+    sb_dropout dropout;
+    const sb_array *from;
+    sb_truth *to;
+    sb_truth *mask; /* NULL in the backward op */
+} dropout_job;
+
+static void drop_element(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    const dropout_job *job = context;
+    bool kept = sb_is_kept(&job->dropout, index);
+    sb_estimate y = {0};
+    if (kept) {
+        y.value = sb_at(job->from, index) * job->dropout.scale;
+        y.error[SB_WORST_CASE] = sb_times(job->dropout.scale_error, fabs((double)y.value));
+        y.error[SB_TYPICAL] = y.error[SB_WORST_CASE];
+    }
+    sb_truth_set(job->to, index, &y);
+    if (job->mask != NULL) {
+        job->mask->value[index] = kept;
+    }
+}
+
+static bool dropout(sb_eval *eval) {
+    dropout_job job = {sb_dropout_for(eval), &eval->inputs[X], sb_truth_start(eval, Y, SB_COMPUTED),
+                       sb_truth_start(eval, MASK, SB_SELECTED)};
+    return job.to != NULL && job.mask != NULL &&
+           sb_for_each(drop_element, &job, job.to->count, job.to->count, 0);
+}
+
+static bool dropout_backward(sb_eval *eval) {
+    dropout_job job = {sb_dropout_for(eval), &eval->inputs[DY],
+                       sb_truth_start(eval, DX, SB_COMPUTED)};
+    return job.to != NULL && sb_for_each(drop_element, &job, job.to->count, job.to->count, 0);
+}
+
 const sb_op sb_dropout_op = {
     .name = "dropout",
     .doc = "y = x / (1 - p) where an element is kept, and +0 where it is dropped, whatever x is. "
@@ -45,6 +95,7 @@ const sb_op sb_dropout_op = {
     .params = params,
     .randomness = &forward_randomness,
     .resolve = resolve,
+    .evaluate = dropout,
 };
 
 const sb_op sb_dropout_backward_op = {
@@ -55,4 +106,5 @@ const sb_op sb_dropout_backward_op = {
     .params = params,
     .randomness = &backward_randomness,
     .resolve = resolve,
+    .evaluate = dropout_backward,
 };

@@ -2,7 +2,9 @@
 #ifndef SB_REFERENCE_DROPOUT_H
 #define SB_REFERENCE_DROPOUT_H
 
-#include "reference/truth.h"
+#include "reference/estimate.h"
+
+#include <samebits/philox.h>
 
 /* An op with dropout has these parameters first. */
 enum { SB_DROPOUT_P, SB_DROPOUT_OFFSET };
@@ -20,6 +22,22 @@ extern const char *const sb_rate_aliases[];
 /* Whether the mask depends on where an element lies, so that slices cannot be run apart. */
 static inline bool sb_mask_is_random(const sb_spec *spec) {
     return spec->params[SB_DROPOUT_P].real > 0 && spec->params[SB_DROPOUT_P].real < 1;
+}
+
+typedef struct {
+    const uint8_t *mask; /* NULL for the Philox rule */
+    uint64_t seed, offset, threshold;
+    sb_real scale;
+    double scale_error; /* the relative error of scaling an element, in roundoffs */
+} sb_dropout;
+
+sb_dropout sb_dropout_for(const sb_eval *eval);
+
+static inline bool sb_is_kept(const sb_dropout *dropout, int64_t index) {
+    if (dropout->mask != NULL) {
+        return dropout->mask[index] != 0;
+    }
+    return sb_philox_word(dropout->seed, dropout->offset + (uint64_t)index) < dropout->threshold;
 }
 
 #endif

@@ -1,5 +1,6 @@
 /* layer_norm and bias_dropout_add_layer_norm. */
 #include "reference/dropout.h"
+#include "reference/norm.h"
 #include "reference/ops.h"
 #include "reference/shape.h"
 
@@ -104,6 +105,7 @@ const sb_op sb_layer_norm_op = {
     .tensors = forward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = sb_evaluate_norm,
 };
 
 const sb_op sb_layer_norm_backward_op = {
@@ -114,6 +116,7 @@ const sb_op sb_layer_norm_backward_op = {
     .tensors = backward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = sb_evaluate_norm,
 };
 
 const sb_op sb_fused_norm_op = {
@@ -123,6 +126,7 @@ const sb_op sb_fused_norm_op = {
     .params = fused_params,
     .randomness = &randomness,
     .resolve = resolve,
+    .evaluate = sb_evaluate_norm,
 };
 
 const sb_op sb_fused_norm_backward_op = {
@@ -134,4 +138,5 @@ const sb_op sb_fused_norm_backward_op = {
     .params = fused_params,
     .randomness = &randomness,
     .resolve = resolve,
+    .evaluate = sb_evaluate_norm,
 };

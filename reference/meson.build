@@ -1,7 +1,7 @@
 reference_lib = static_library(
   'reference',
   files(
-    'array.c', 'op.c', 'shape.c',
+    'array.c', 'op.c', 'shape.c', 'truth.c', 'estimate.c', 'rows.c', 'window.c', 'norm.c',
     'softmax.c', 'cross_entropy.c', 'reduce.c', 'pool.c', 'dropout.c', 'layer_norm.c',
   ),
   include_directories: includes,

@@ -1,12 +1,15 @@
 /* max_pool and avg_pool. */
+#include "reference/estimate.h"
 #include "reference/ops.h"
+#include "reference/rows.h"
 #include "reference/shape.h"
+#include "reference/window.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 enum { X, Y, INDICES };
 enum { DY = 1 };
-enum { KERNEL, STRIDE, PADS, DILATION, CEIL_MODE, COUNT_INCLUDE_PAD };
+enum { COUNT_INCLUDE_PAD = SB_CEIL_MODE + 1 };
 
 #define INPUTS                                                                                     \
     { "x", SB_INPUT, SB_DATA, "[N, C, 1 to 3 spatial dims]" }
@@ -70,75 +73,226 @@ static const sb_param_info avg_params[] = {
     {0},
 };
 
-static bool check_rank(const sb_spec *spec, sb_message *why) {
-    if (spec->rank < 3 || spec->rank > 5) {
-        return SB_REFUSE(why, "shape: rank %d is not [N, C, 1 to 3 spatial dims]%s", spec->rank,
-                         spec->rank == 2 ? "; write one plane as [1, 1, H, W]" : "");
-    }
-    const sb_param *kernel = &spec->params[KERNEL];
-    bool scalar = (spec->scalar >> KERNEL & 1) != 0;
-    if (spec->rank == 3 && sb_is_given(spec, KERNEL) && (scalar || kernel->count == 2)) {
-        return SB_REFUSE(why,
-                         "kernel: a rank-3 shape could be [N, C, length] or one image [C, H, W]. "
-                         "For 1-D pooling write \"kernel\": [%" PRId64 "]; for an image write "
-                         "\"shape\": [1, %" PRId64 ", %" PRId64 ", %" PRId64 "]",
-                         kernel->ints[0], spec->shape[0], spec->shape[1], spec->shape[2]);
-    }
-    return true;
-}
-
-/* The number of windows along spatial dim `s`. */
-static bool count_windows(const sb_spec *spec, int s, int64_t *count, sb_message *why) {
-    const sb_param *p = spec->params;
-    int64_t size = spec->shape[2 + s];
-    int64_t stride = p[STRIDE].ints[s];
-    int64_t dilation = p[DILATION].ints[s];
-    int64_t begin = p[PADS].ints[s];
-    int64_t padded = begin + size + p[PADS].ints[spec->rank - 2 + s];
-    int64_t reach = (p[KERNEL].ints[s] - 1) * dilation + 1;
-    int64_t room = padded - reach + (p[CEIL_MODE].ints[0] ? stride - 1 : 0);
-    if (size == 0) {
-        return SB_REFUSE(why, "shape: spatial dim %d is empty; only N and C may be 0", 2 + s);
-    }
-    if (room < 0) {
-        return SB_REFUSE(why,
-                         "kernel: the window spans %" PRId64
-                         " along dim %d, which has only %" PRId64 " with its pads",
-                         reach, 2 + s, padded);
-    }
-    *count = room / stride + 1;
-    if (p[CEIL_MODE].ints[0] && (*count - 1) * stride >= begin + size) {
-        --*count;
-    }
-    /* Only the last window, and those that start in the padding, can miss the input. */
-    bool misses = (*count - 1) * stride >= begin + size || reach <= begin;
-    for (int64_t o = 0; !misses && o < *count && o * stride < begin; o++) {
-        misses = (dilation - (begin - o * stride) % dilation) % dilation >= size;
-    }
-    if (misses) {
-        return SB_REFUSE(why, "pads: a window along dim %d covers only padding; use smaller pads",
-                         2 + s);
-    }
-    return true;
-}
-
 static bool resolve(sb_spec *spec, sb_message *why) {
-    if (!check_rank(spec, why) || !sb_complete_params(spec, why)) {
+    int64_t shape[SB_MAX_RANK] = {0};
+    if (!sb_resolve_windows(spec, shape, why)) {
         return false;
-    }
-    if (!sb_is_given(spec, STRIDE)) {
-        memcpy(spec->params[STRIDE].ints, spec->params[KERNEL].ints, sizeof spec->params->ints);
-    }
-    int64_t shape[SB_MAX_RANK] = {spec->shape[0], spec->shape[1]};
-    for (int s = 0; s < spec->rank - 2; s++) {
-        if (!count_windows(spec, s, &shape[2 + s], why)) {
-            return false;
-        }
     }
     sb_set_batch_dim(spec, 0);
     sb_set_shape(spec, "y", spec->rank, shape, 0);
     sb_set_shape(spec, "indices", spec->rank, shape, 0);
     return true;
+}
+
+typedef struct {
+    const sb_eval *eval;
+    sb_windows windows;
+    sb_arithmetic arithmetic;
+    sb_truth *values, *indices;
+    int64_t *by_window; /* for a gradient: its winner, or its divisor */
+} pool_job;
+
+static pool_job job_for(const sb_eval *eval) {
+    return (pool_job){eval, sb_windows_of(eval->spec), sb_arithmetic_of(eval->spec)};
+}
+
+static bool for_each_window(sb_task *task, const pool_job *job) {
+    return sb_for_each(task, job, job->windows.count, job->eval->inputs[X].count, 0);
+}
+
+/* The logical index of the window's first NaN, or else of its first maximum. */
+static int64_t winner(const pool_job *job, int64_t window) {
+    const sb_array *x = &job->eval->inputs[X];
+    sb_box taps = sb_taps_of(&job->windows, window);
+    int64_t best = taps.index;
+    double largest = sb_at(x, best);
+    while (!isnan(largest) && sb_box_next(&taps)) {
+        double value = sb_at(x, taps.index);
+        if (value > largest || isnan(value)) {
+            best = taps.index;
+            largest = value;
+        }
+    }
+    return best;
+}
+
+static void max_window(const void *context, int64_t window, void *scratch) {
+    (void)scratch;
+    const pool_job *job = context;
+    int64_t best = winner(job, window);
+    job->values->value[window] = sb_at(&job->eval->inputs[X], best);
+    job->indices->value[window] = (double)(best % job->windows.plane);
+}
+
+static bool max_pool(sb_eval *eval) {
+    pool_job job = job_for(eval);
+    job.values = sb_truth_start(eval, Y, SB_SELECTED);
+    job.indices = sb_truth_start(eval, INDICES, SB_SELECTED);
+    return job.values != NULL && job.indices != NULL && for_each_window(max_window, &job);
+}
+
+static bool is_a_nan_index(const sb_eval *eval, int tensor, int64_t window, double got) {
+    if (tensor != INDICES || !isnan(eval->truth[Y].value[window])) {
+        return false;
+    }
+    sb_windows windows = sb_windows_of(eval->spec);
+    sb_box taps = sb_taps_of(&windows, window);
+    do {
+        if ((double)(taps.index % windows.plane) == got) {
+            return isnan(sb_at(&eval->inputs[X], taps.index));
+        }
+    } while (sb_box_next(&taps));
+    return false;
+}
+
+static void find_winner(const void *context, int64_t window, void *scratch) {
+    (void)scratch;
+    const pool_job *job = context;
+    job->by_window[window] = winner(job, window);
+}
+
+static void max_gradient(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    const pool_job *job = context;
+    sb_sum sum = {0};
+    sb_box over;
+    for (bool more = sb_windows_over(&job->windows, index, &over); more;
+         more = sb_box_next(&over)) {
+        if (job->by_window[over.index] == index) {
+            sb_sum_add(&sum, sb_at(&job->eval->inputs[DY], over.index));
+        }
+    }
+    sb_estimate dx = sb_sum_estimate(&sum, &job->arithmetic);
+    sb_truth_set(job->values, index, &dx);
+}
+
+static bool has_another_nan(const sb_eval *eval, const sb_windows *windows, int64_t window,
+                            int64_t index) {
+    sb_box taps = sb_taps_of(windows, window);
+    do {
+        if (taps.index != index && isnan(sb_at(&eval->inputs[X], taps.index))) {
+            return true;
+        }
+    } while (sb_box_next(&taps));
+    return false;
+}
+
+/* A NaN gets the gradient of each window in which it is the only one, and may get that of any
+ * window that it shares. Past the first few shared windows, only the range of their sum counts. */
+static bool is_a_nan_gradient(const sb_eval *eval, int tensor, int64_t index, double got) {
+    enum { MAX_CHOICES = 10 };
+    if (!isnan(sb_at(&eval->inputs[X], index))) {
+        return false;
+    }
+    sb_windows windows = sb_windows_of(eval->spec);
+    double choices[MAX_CHOICES];
+    int count = 0;
+    sb_sum all = {0};
+    sb_real low = 0;
+    sb_real high = 0;
+    sb_box over;
+    for (bool more = sb_windows_over(&windows, index, &over); more; more = sb_box_next(&over)) {
+        double dy = sb_at(&eval->inputs[DY], over.index);
+        bool shared = has_another_nan(eval, &windows, over.index, index);
+        sb_sum_add(&all, dy);
+        if (shared && count < MAX_CHOICES) {
+            choices[count++] = dy;
+        } else {
+            low += !shared || dy < 0 ? dy : 0;
+            high += !shared || dy > 0 ? dy : 0;
+        }
+    }
+    sb_format_limits limits = sb_limits(eval->truth[tensor].dtype);
+    if (count > 0 && !isfinite(got)) {
+        return all.special != 0 || all.size > limits.largest;
+    }
+    sb_real slack = limits.roundoff * (sb_real)all.count * all.size;
+    for (int subset = 0; count > 0 && subset < 1 << count; subset++) {
+        sb_real rest = got;
+        for (int i = 0; i < count; i++) {
+            rest -= subset >> i & 1 ? choices[i] : 0;
+        }
+        if (rest >= low - slack && rest <= high + slack) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int max_exact_limit(const sb_spec *spec, sb_dtype accumulator) {
+    sb_windows windows = sb_windows_of(spec);
+    int64_t terms = spec->op->forward != NULL ? sb_most_windows_over(&windows) : 1;
+    return sb_exact_limit_of_sum(spec, accumulator, terms);
+}
+
+static int64_t divisor_of(const pool_job *job, int64_t window) {
+    return sb_tap_count(&job->windows, window, job->eval->spec->params[COUNT_INCLUDE_PAD].ints[0]);
+}
+
+static void average_window(const void *context, int64_t window, void *scratch) {
+    (void)scratch;
+    const pool_job *job = context;
+    sb_sum sum = {0};
+    sb_box taps = sb_taps_of(&job->windows, window);
+    do {
+        sb_sum_add(&sum, sb_at(&job->eval->inputs[X], taps.index));
+    } while (sb_box_next(&taps));
+    sb_estimate y = sb_mean_estimate(&sum, divisor_of(job, window), &job->arithmetic);
+    sb_truth_set(job->values, window, &y);
+}
+
+static bool avg_pool(sb_eval *eval) {
+    pool_job job = job_for(eval);
+    job.values = sb_truth_start(eval, Y, SB_COMPUTED);
+    return job.values != NULL && for_each_window(average_window, &job);
+}
+
+static void find_divisor(const void *context, int64_t window, void *scratch) {
+    (void)scratch;
+    const pool_job *job = context;
+    job->by_window[window] = divisor_of(job, window);
+}
+
+static void average_gradient(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    const pool_job *job = context;
+    sb_sum sum = {0};
+    sb_real undivided = 0;
+    sb_box over;
+    for (bool more = sb_windows_over(&job->windows, index, &over); more;
+         more = sb_box_next(&over)) {
+        sb_real dy = sb_at(&job->eval->inputs[DY], over.index);
+        sb_sum_add(&sum, dy / job->by_window[over.index]);
+        undivided += isfinite(dy) ? fabsl(dy) : 0;
+    }
+    sb_estimate dx = sb_sum_estimate(&sum, &job->arithmetic);
+    for (int k = 0; k < SB_KINDS; k++) {
+        dx.error[k] +=
+            (double)((1 + SB_FAST_OP) * sum.size) + (double)sum.count * job->arithmetic.smallest;
+    }
+    /* A kernel may add first and divide afterwards. */
+    dx.range =
+        sb_wider(dx.range, sb_range_of(isnan(sum.special) ? 0 : undivided, &job->arithmetic));
+    sb_truth_set(job->values, index, &dx);
+}
+
+/* `prepare` gives each window the number that `gather` needs of it. */
+static bool gather_gradient(sb_eval *eval, sb_task *prepare, sb_task *gather) {
+    pool_job job = job_for(eval);
+    job.values = sb_truth_start(eval, sb_op_tensor(eval->spec->op, "dx"), SB_COMPUTED);
+    job.by_window = malloc((size_t)(job.windows.count + 1) * sizeof *job.by_window);
+    bool ok = job.values != NULL && job.by_window != NULL && for_each_window(prepare, &job) &&
+              sb_for_each(gather, &job, job.values->count, job.values->count, 0);
+    free(job.by_window);
+    return ok;
+}
+
+static bool max_pool_backward(sb_eval *eval) {
+    return gather_gradient(eval, find_winner, max_gradient);
+}
+
+static bool avg_pool_backward(sb_eval *eval) {
+    return gather_gradient(eval, find_divisor, average_gradient);
 }
 
 const sb_op sb_max_pool_op = {
@@ -148,6 +302,9 @@ const sb_op sb_max_pool_op = {
     .tensors = max_tensors,
     .params = max_params,
     .resolve = resolve,
+    .evaluate = max_pool,
+    .also_right = is_a_nan_index,
+    .exact_limit = max_exact_limit,
 };
 
 const sb_op sb_max_pool_backward_op = {
@@ -157,6 +314,9 @@ const sb_op sb_max_pool_backward_op = {
     .tensors = max_backward_tensors,
     .params = max_params,
     .resolve = resolve,
+    .evaluate = max_pool_backward,
+    .also_right = is_a_nan_gradient,
+    .exact_limit = max_exact_limit,
 };
 
 const sb_op sb_avg_pool_op = {
@@ -166,6 +326,7 @@ const sb_op sb_avg_pool_op = {
     .tensors = avg_tensors,
     .params = avg_params,
     .resolve = resolve,
+    .evaluate = avg_pool,
 };
 
 const sb_op sb_avg_pool_backward_op = {
@@ -175,4 +336,5 @@ const sb_op sb_avg_pool_backward_op = {
     .tensors = avg_backward_tensors,
     .params = avg_params,
     .resolve = resolve,
+    .evaluate = avg_pool_backward,
 };

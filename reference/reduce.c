@@ -1,5 +1,7 @@
 /* reduce. */
+#include "reference/estimate.h"
 #include "reference/ops.h"
+#include "reference/rows.h"
 #include "reference/shape.h"
 
 enum { X, Y };
@@ -46,6 +48,53 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     return true;
 }
 
+typedef struct {
+    sb_eval *eval;
+    sb_rows rows;
+    sb_arithmetic arithmetic;
+    int64_t divisor;
+    double sign; /* 1 for a max, -1 for a min */
+} reduce_job;
+
+static void select_row(const void *context, int64_t row, void *scratch) {
+    (void)scratch;
+    const reduce_job *job = context;
+    int64_t start = sb_row_start(&job->rows, row);
+    double best = -INFINITY;
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        double x = job->sign * sb_at(&job->eval->inputs[X], sb_row_element(&job->rows, start, j));
+        best = x > best || isnan(x) ? x : best;
+    }
+    job->eval->truth[Y].value[row] = job->sign * best;
+}
+
+static void add_row(const void *context, int64_t row, void *scratch) {
+    (void)scratch;
+    const reduce_job *job = context;
+    int64_t start = sb_row_start(&job->rows, row);
+    sb_sum sum = {0};
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        sb_sum_add(&sum, sb_at(&job->eval->inputs[X], sb_row_element(&job->rows, start, j)));
+    }
+    sb_estimate y = sb_mean_estimate(&sum, job->divisor, &job->arithmetic);
+    sb_truth_set(&job->eval->truth[Y], row, &y);
+}
+
+static bool reduce(sb_eval *eval) {
+    const sb_spec *spec = eval->spec;
+    sb_rows rows = sb_rows_of(spec, &spec->params[DIMS]);
+    reduce_job job = {eval, rows, sb_arithmetic_of(spec), is_kind(spec, "mean") ? rows.length : 1,
+                      is_kind(spec, "min") ? -1 : 1};
+    return sb_truth_start(eval, Y, selects(spec) ? SB_SELECTED : SB_COMPUTED) != NULL &&
+           sb_for_each(selects(spec) ? select_row : add_row, &job, rows.count,
+                       rows.count * rows.length, 0);
+}
+
+static int exact_limit(const sb_spec *spec, sb_dtype accumulator) {
+    int64_t terms = selects(spec) ? 1 : sb_rows_of(spec, &spec->params[DIMS]).length;
+    return is_kind(spec, "mean") ? 0 : sb_exact_limit_of_sum(spec, accumulator, terms);
+}
+
 const sb_op sb_reduce_op = {
     .name = "reduce",
     .doc = "The sum, mean, max or min of x over dims. A NaN term gives NaN; an empty sum is 0 and "
@@ -53,4 +102,6 @@ const sb_op sb_reduce_op = {
     .tensors = tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = reduce,
+    .exact_limit = exact_limit,
 };

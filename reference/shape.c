@@ -159,7 +159,8 @@ static bool complete_param(sb_spec *spec, int index, sb_message *why) {
         if (info->default_doc == NULL) {
             return SB_REFUSE(why, "%s: %s needs it (%s)", info->name, spec->op->name, info->doc);
         }
-        *param = (sb_param){.word = info->words != NULL ? info->words[(int)info->fallback] : NULL,
+        *param = (sb_param){.word = info->kind == SB_PARAM_WORD ? info->words[(int)info->fallback]
+                                                                : NULL,
                             .real = info->fallback,
                             .count = 1,
                             .ints = {(int64_t)info->fallback}};

@@ -1,4 +1,5 @@
 /* softmax and log_softmax. */
+#include "reference/softmax.h"
 #include "reference/ops.h"
 #include "reference/shape.h"
 
@@ -34,12 +35,224 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     return true;
 }
 
+sb_softmax_job sb_softmax_job_for(sb_eval *eval) {
+    const sb_spec *spec = eval->spec;
+    sb_rows rows = sb_rows_of(spec, &spec->params[DIMS]);
+    return (sb_softmax_job){eval, rows, sb_arithmetic_of(spec), sb_limits(spec->dtype),
+                            (size_t)rows.length * sizeof(sb_real)};
+}
+
+static inline int64_t index_of(const sb_softmax *row, int64_t j) {
+    return sb_row_element(&row->job->rows, row->start, j);
+}
+
+static inline double element(const sb_softmax *row, int tensor, int64_t j) {
+    return sb_at(&row->job->eval->inputs[tensor], index_of(row, j));
+}
+
+/* The relative error of exp(x - max): its argument is rounded up to three times, as in
+ * exp2((x - max) * log2(e)). Beyond 2^14 the result is 0 in any accumulator. */
+static inline double exp_error(const sb_softmax *row, double x) {
+    double distance = row->max - x;
+    return 3 * ((distance < 0x1p14 ? distance : 0x1p14) + row->offset) + SB_FAST_OP;
+}
+
+/* `terms_error` is the sum of each exp times its relative error. */
+static void size_row_error(sb_softmax *row, const sb_sum *sum, double terms_error) {
+    const sb_softmax_job *job = row->job;
+    double n = (double)job->rows.length;
+    double total = (double)row->sum;
+    double spacing = 2 * job->arithmetic.roundoff * total;
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        row->absorbed += row->exps[j] < spacing ? (double)row->exps[j] : 0;
+    }
+    row->absorbed /= total * job->arithmetic.roundoff;
+    sb_estimate adding = sb_sum_estimate(sum, &job->arithmetic);
+    row->summing = adding.summing;
+    /* An online softmax rescales its sum at each new maximum: seldom, on random inputs. */
+    double rescales[SB_KINDS] = {n - 1, fmin(n - 1, 2 * log2(n))};
+    /* A division, or a log that goes back through exp. */
+    double normalising = 10 + 9 * (double)row->log_sum;
+    for (int k = 0; k < SB_KINDS; k++) {
+        row->error[k] = (adding.error[k] + terms_error) / total + (SB_FAST_OP + 1) * rescales[k] +
+                        normalising + (k == SB_TYPICAL ? row->absorbed : 0);
+    }
+    row->error[SB_TYPICAL] = fmin(row->error[SB_TYPICAL], row->error[SB_WORST_CASE]);
+}
+
+sb_softmax sb_softmax_row(const sb_softmax_job *job, int64_t row_number, void *scratch) {
+    sb_real *exps = scratch;
+    sb_softmax row = {job, sb_row_start(&job->rows, row_number), exps, -INFINITY};
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        double x = element(&row, X, j);
+        row.max = x > row.max ? x : row.max;
+    }
+    row.offset = fmin(fabs(row.max), log(job->arithmetic.largest));
+    bool wide = job->eval->spec->dtype == SB_F64;
+    double terms_error = 0;
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        double x = element(&row, X, j);
+        exps[j] = wide ? expl((sb_real)x - row.max) : exp(x - row.max);
+        terms_error += (double)exps[j] * exp_error(&row, x);
+    }
+    sb_sum sum = {0};
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        sb_sum_add(&sum, exps[j]);
+    }
+    row.sum = sum.total + sum.special;
+    row.log_sum = logl(row.sum);
+    size_row_error(&row, &sum, terms_error);
+    return row;
+}
+
+sb_estimate sb_probability(const sb_softmax *row, int64_t j) {
+    sb_real p = row->exps[j] / row->sum;
+    double own = exp_error(row, element(row, X, j));
+    double flushes = 2 * row->job->arithmetic.flush; /* of the exp and of the quotient */
+    return (sb_estimate){p,
+                         {(double)p * (own + row->error[SB_WORST_CASE]) + flushes,
+                          (double)p * (own + row->error[SB_TYPICAL]) + flushes},
+                         (double)p + row->job->storage.smallest,
+                         .summing = row->summing};
+}
+
+sb_estimate sb_log_probability(const sb_softmax *row, int64_t j) {
+    double x = element(row, X, j);
+    sb_real y = ((sb_real)x - row->max) - row->log_sum;
+    double size = (double)-y;
+    double own = exp_error(row, x) + 3 * size;
+    return (sb_estimate){y,
+                         {own + row->error[SB_WORST_CASE], own + row->error[SB_TYPICAL]},
+                         size + row->job->storage.smallest,
+                         .summing = row->summing};
+}
+
+static void softmax_row(const void *job, int64_t row_number, void *scratch) {
+    sb_softmax row = sb_softmax_row(job, row_number, scratch);
+    for (int64_t j = 0; j < row.job->rows.length; j++) {
+        sb_estimate y = sb_probability(&row, j);
+        sb_truth_set(&row.job->eval->truth[Y], index_of(&row, j), &y);
+    }
+}
+
+static void log_softmax_row(const void *job, int64_t row_number, void *scratch) {
+    sb_softmax row = sb_softmax_row(job, row_number, scratch);
+    for (int64_t j = 0; j < row.job->rows.length; j++) {
+        sb_estimate y = sb_log_probability(&row, j);
+        sb_truth_set(&row.job->eval->truth[Y], index_of(&row, j), &y);
+    }
+}
+
+static void softmax_backward_row(const void *context, int64_t row_number, void *scratch) {
+    const sb_softmax_job *job = context;
+    sb_softmax row = sb_softmax_row(job, row_number, scratch);
+    sb_inexact_sum terms = {0};
+    double carried = 0;
+    double largest = 0;
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        sb_estimate term = sb_probability(&row, j);
+        double dy = element(&row, DY, j);
+        for (int k = 0; k < SB_KINDS; k++) {
+            term.error[k] = fabs(dy) * (term.error[k] + (double)term.value) + job->arithmetic.flush;
+        }
+        term.value *= dy;
+        sb_inexact_add(&terms, &term);
+        carried += fabs(dy) * term.carried;
+        largest = fabs(dy) > largest || isnan(dy) ? fabs(dy) : largest;
+    }
+    sb_estimate dot = sb_inexact_estimate(&terms, 1, &job->arithmetic);
+    dot.error[SB_TYPICAL] =
+        fmin(dot.error[SB_TYPICAL] + largest * row.absorbed, dot.error[SB_WORST_CASE]);
+    sb_range range = sb_range_of(2.0L * largest + 0 * row.sum, &job->arithmetic);
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        sb_estimate y = sb_probability(&row, j);
+        double dy = element(&row, DY, j);
+        double p = (double)y.value;
+        double gap = (double)fabsl(dy - dot.value);
+        sb_estimate dx = {
+            .value = y.value * (dy - dot.value), .range = range, .summing = dot.summing};
+        for (int k = 0; k < SB_KINDS; k++) {
+            double operands = fabs(dy) + fabs((double)dot.value);
+            dx.error[k] = y.error[k] * gap + sb_times(p, dot.error[k] + 3 * operands) +
+                          2 * job->arithmetic.flush;
+        }
+        dx.carried = y.carried * (gap + job->storage.roundoff * carried) + sb_times(p, carried);
+        sb_truth_set(&job->eval->truth[DX], index_of(&row, j), &dx);
+    }
+}
+
+/* exp(y) as a kernel gets it from a saved or recomputed log-probability. */
+static sb_estimate probability_from_log(const sb_softmax *row, int64_t j) {
+    sb_estimate y = sb_log_probability(row, j);
+    sb_estimate p = {.value = row->exps[j] / row->sum};
+    double roundoff = row->job->storage.roundoff;
+    for (int k = 0; k < SB_KINDS; k++) {
+        p.error[k] = sb_times((double)p.value, y.error[k] + 2 * y.carried + SB_FAST_OP) +
+                     row->job->arithmetic.flush;
+    }
+    /* Rounding y by d scales exp(y) by exp(d), and in bf16 d can be large. */
+    double d = roundoff * y.carried;
+    double growth = d < 0.125 ? 1 + d : exp(fmin(d, 8));
+    p.carried = sb_times((double)p.value, y.carried * growth);
+    return p;
+}
+
+static void log_softmax_backward_row(const void *context, int64_t row_number, void *scratch) {
+    const sb_softmax_job *job = context;
+    sb_softmax row = sb_softmax_row(job, row_number, scratch);
+    sb_sum terms = {0};
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        sb_sum_add(&terms, element(&row, DY, j));
+    }
+    sb_estimate sum = sb_sum_estimate(&terms, &job->arithmetic);
+    double size = fabs((double)sum.value);
+    sb_range range =
+        sb_range_of(2 * terms.size + fabs(terms.special) + 0 * row.sum, &job->arithmetic);
+    for (int64_t j = 0; j < job->rows.length; j++) {
+        sb_estimate p = probability_from_log(&row, j);
+        double dy = element(&row, DY, j);
+        sb_estimate dx = {dy - p.value * sum.value, .carried = sb_times(p.carried, size), range,
+                          sum.summing};
+        for (int k = 0; k < SB_KINDS; k++) {
+            dx.error[k] = p.error[k] * size + sb_times((double)p.value, sum.error[k] + 2 * size) +
+                          fabs(dy) + job->arithmetic.flush;
+        }
+        sb_truth_set(&job->eval->truth[DX], index_of(&row, j), &dx);
+    }
+}
+
+static bool evaluate_rows(sb_eval *eval, sb_task *task) {
+    sb_softmax_job job = sb_softmax_job_for(eval);
+    bool backward = eval->spec->op->forward != NULL;
+    const sb_truth *truth = backward ? sb_truth_start(eval, DX, SB_COMPUTED_FROM_SAVED)
+                                     : sb_truth_start(eval, Y, SB_COMPUTED);
+    return truth != NULL && (truth->count == 0 || sb_for_each(task, &job, job.rows.count,
+                                                              truth->count, job.scratch_bytes));
+}
+
+static bool softmax(sb_eval *eval) {
+    return evaluate_rows(eval, softmax_row);
+}
+
+static bool softmax_backward(sb_eval *eval) {
+    return evaluate_rows(eval, softmax_backward_row);
+}
+
+static bool log_softmax(sb_eval *eval) {
+    return evaluate_rows(eval, log_softmax_row);
+}
+
+static bool log_softmax_backward(sb_eval *eval) {
+    return evaluate_rows(eval, log_softmax_backward_row);
+}
+
 const sb_op sb_softmax_op = {
     .name = "softmax",
     .doc = "y = exp(x) / sum(exp(x)) over dims. A row with a NaN, a +inf or only -inf is all NaN.",
     .tensors = forward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = softmax,
 };
 
 const sb_op sb_softmax_backward_op = {
@@ -49,6 +262,7 @@ const sb_op sb_softmax_backward_op = {
     .tensors = backward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = softmax_backward,
 };
 
 const sb_op sb_log_softmax_op = {
@@ -57,6 +271,7 @@ const sb_op sb_log_softmax_op = {
     .tensors = forward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = log_softmax,
 };
 
 const sb_op sb_log_softmax_backward_op = {
@@ -66,4 +281,5 @@ const sb_op sb_log_softmax_backward_op = {
     .tensors = backward_tensors,
     .params = params,
     .resolve = resolve,
+    .evaluate = log_softmax_backward,
 };

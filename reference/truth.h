@@ -7,6 +7,20 @@
 
 #include "reference/op.h"
 
+/* The entries of sb_truth.overflows. */
+typedef enum {
+    SB_IN_RANGE = 0,
+    SB_MAY_OVERFLOW = 1, /* any infinity or NaN is right too */
+    SB_UNDETERMINED = 2  /* a divisor may overflow or vanish, so nothing can be demanded */
+} sb_range;
+
+/* The entries of sb_truth.summing. */
+typedef enum {
+    SB_NO_SUM = 0,
+    SB_ORDER_FREE = 1, /* two nonzero terms, equal terms, or terms that add without rounding */
+    SB_ORDER_SENSITIVE = 2
+} sb_summing;
+
 /* One output, with an entry for each element in logical order. An array other than `value` may be
  * NULL, meaning all zero. */
 typedef struct {
@@ -17,8 +31,9 @@ typedef struct {
     double *typical; /* the same on independent random inputs: grows with sqrt(n), not n */
     double *carried; /* the error inherited from rounded saved tensors, in storage roundoffs */
     /* Nonzero where an intermediate leaves the accumulator's range, so that an honest kernel may
-     * give an infinity or a NaN. */
+     * give an infinity or a NaN: an sb_range. */
     uint8_t *overflows;
+    uint8_t *summing; /* an sb_summing */
 } sb_truth;
 
 /* One evaluation. The caller sets the first three fields and zeroes the rest. */
@@ -29,6 +44,9 @@ struct sb_eval {
      * NULL stands for the Philox rule. */
     const uint8_t *mask;
     sb_truth truth[SB_MAX_TENSORS]; /* by tensor index; set for the outputs */
+    /* How many output elements depend on a sum of two or more nonzero terms, and for how many of
+     * those the order of adding could change the result in the default accumulator. */
+    int64_t sums, order_sensitive;
 };
 
 /* Computes every output's truth. False if memory ran out. Free the eval either way. */

@@ -1,0 +1,100 @@
+#include "reference/estimate.h"
+
+#include <stdlib.h>
+
+sb_arithmetic sb_arithmetic_of(const sb_spec *spec) {
+    sb_format_limits limits = sb_limits(sb_default_accumulator(spec->dtype));
+    return (sb_arithmetic){limits.roundoff, limits.smallest, limits.largest,
+                           limits.smallest / limits.roundoff, sb_default_accumulator(spec->dtype)};
+}
+
+static bool allocate(double **array, int64_t count) {
+    *array = malloc((size_t)(count + 1) * sizeof **array);
+    return *array != NULL;
+}
+
+sb_truth *sb_truth_start(sb_eval *eval, int tensor, sb_origin origin) {
+    sb_truth *truth = &eval->truth[tensor];
+    int64_t count = sb_element_count(&eval->spec->tensors[tensor]);
+    *truth = (sb_truth){.dtype = eval->spec->tensors[tensor].dtype, .count = count};
+    bool ok = allocate(&truth->value, count);
+    if (origin != SB_SELECTED) {
+        truth->overflows = calloc((size_t)count + 1, 1);
+        truth->summing = calloc((size_t)count + 1, 1);
+        ok = ok && truth->overflows != NULL && truth->summing != NULL &&
+             allocate(&truth->worst, count) && allocate(&truth->typical, count);
+    }
+    if (origin == SB_COMPUTED_FROM_SAVED) {
+        ok = ok && allocate(&truth->carried, count);
+    }
+    return ok ? truth : NULL;
+}
+
+/* Each add errs by at most a roundoff of its partial sum. On random terms those errors add like a
+ * random walk, but for a drift once the partial sums' spacing nears the spread of the terms. */
+static sb_real typical_error(const sb_sum *sum, double roundoff) {
+    sb_real n = (sb_real)sum->count;
+    sb_real total = fabsl(sum->total);
+    sb_real walk = sqrtl(n) * (7 * sqrtl(sum->squares) + 3.5L * total);
+    sb_real variance = (sum->squares - total * total / n) / n;
+    sb_real spread = variance > 0 ? sqrtl(variance) : 0;
+    sb_real half_spacing = roundoff * total;
+    sb_real drift = half_spacing < 4 * spread ? half_spacing / (4 * spread) : 1;
+    return walk + n * total * drift;
+}
+
+/* Terms are taken to add without rounding if the accumulator holds the sums of both signs. */
+static sb_summing summing_of(const sb_sum *sum, sb_real one_sign, sb_dtype accumulator) {
+    bool equal = sum->squares * sum->count <= sum->total * sum->total * (1 + 0x1p-44L);
+    bool exact = sb_rounded((double)sum->size, accumulator) == sum->size &&
+                 sb_rounded((double)one_sign, accumulator) == one_sign;
+    return sum->count < 3 || equal || exact ? SB_ORDER_FREE : SB_ORDER_SENSITIVE;
+}
+
+sb_estimate sb_sum_estimate(const sb_sum *sum, const sb_arithmetic *arithmetic) {
+    sb_estimate result = {.value = sum->total + sum->special};
+    if (sum->count < 2) {
+        return result;
+    }
+    sb_real worst = (sb_real)(sum->count - 1) * sum->size;
+    /* Up to 8 terms the typical formula is never the smaller. */
+    sb_real typical = sum->count > 8 ? typical_error(sum, arithmetic->roundoff) : worst;
+    result.error[SB_WORST_CASE] = (double)worst;
+    result.error[SB_TYPICAL] = (double)(typical < worst ? typical : worst);
+    sb_real one_sign = (sum->size + fabsl(sum->total)) / 2;
+    result.summing = summing_of(sum, one_sign, arithmetic->dtype);
+    if (!isnan(sum->special)) {
+        result.range = sb_range_of(one_sign + arithmetic->roundoff * worst, arithmetic);
+    }
+    return result;
+}
+
+sb_estimate sb_mean_estimate(const sb_sum *sum, int64_t divisor, const sb_arithmetic *arithmetic) {
+    sb_estimate result = sb_sum_estimate(sum, arithmetic);
+    if (divisor != 1) {
+        /* The divisor's conversion, the division, and each quotient's gradual underflow. */
+        double dividing = (double)((1 + SB_FAST_OP) * sum->size / divisor) +
+                          (double)sum->count * arithmetic->smallest;
+        result.value /= divisor;
+        for (int k = 0; k < SB_KINDS; k++) {
+            result.error[k] = result.error[k] / (double)divisor + dividing;
+        }
+    }
+    return result;
+}
+
+sb_estimate sb_inexact_estimate(const sb_inexact_sum *sum, int64_t divisor,
+                                const sb_arithmetic *arithmetic) {
+    sb_estimate result = sb_mean_estimate(&sum->sum, divisor, arithmetic);
+    for (int k = 0; k < SB_KINDS; k++) {
+        result.error[k] += sum->error[k] / (double)divisor;
+    }
+    result.range = sb_wider(result.range, sum->range);
+    return result;
+}
+
+int sb_exact_limit_of_sum(const sb_spec *spec, sb_dtype accumulator, int64_t terms) {
+    double summable = 1 / sb_limits(accumulator).roundoff / (double)(terms > 1 ? terms : 1);
+    double storable = 1 / sb_limits(spec->dtype).roundoff;
+    return (int)fmin(fmin(summable, storable), INT32_MAX);
+}

@@ -1,0 +1,123 @@
+/* What the definitions compute with: values, sums and the sizes of their rounding errors.
+ * docs/bounds.md derives the formulas. */
+#ifndef SB_REFERENCE_ESTIMATE_H
+#define SB_REFERENCE_ESTIMATE_H
+
+#include "reference/format.h"
+#include "reference/truth.h"
+
+#include <math.h>
+
+/* Wider than any case, in range as well as in precision, so that no intermediate overflows. */
+typedef long double sb_real;
+_Static_assert(LDBL_MANT_DIG >= 64, "the reference needs a long double wider than double");
+
+/* Error sizes come in pairs, indexed by SB_WORST_CASE and SB_TYPICAL. */
+enum { SB_KINDS = 2 };
+
+/* A hardware exp, divide or rsqrt is within 2 ulps, which is 4 roundoffs. */
+enum { SB_FAST_OP = 4 };
+
+/* One element of a truth. */
+typedef struct {
+    sb_real value;
+    double error[SB_KINDS]; /* in accumulator roundoffs */
+    double carried;         /* in storage roundoffs */
+    sb_range range;
+    sb_summing summing;
+} sb_estimate;
+
+/* The case's default accumulator, for the effects that are not linear in the roundoff. */
+typedef struct {
+    double roundoff, smallest, largest;
+    double flush; /* what flushing a subnormal to zero loses, in roundoffs */
+    sb_dtype dtype;
+} sb_arithmetic;
+
+sb_arithmetic sb_arithmetic_of(const sb_spec *spec);
+
+/* Which arrays of a truth an output needs. */
+typedef enum { SB_SELECTED, SB_COMPUTED, SB_COMPUTED_FROM_SAVED } sb_origin;
+
+/* Allocates an output's truth. NULL if memory ran out. */
+sb_truth *sb_truth_start(sb_eval *eval, int tensor, sb_origin origin);
+
+static inline void sb_truth_set(sb_truth *truth, int64_t index, const sb_estimate *estimate) {
+    double value = (double)estimate->value;
+    bool finite = isfinite(value);
+    sb_range range = estimate->range;
+    if (!finite && fabsl(estimate->value) < DBL_MAX * (1 + 0x1p-30L)) {
+        range = SB_UNDETERMINED; /* too near the end of f64's range to say which side is right */
+    }
+    truth->value[index] = value;
+    truth->worst[index] = finite ? estimate->error[SB_WORST_CASE] : 0;
+    truth->typical[index] = finite ? estimate->error[SB_TYPICAL] : 0;
+    if (truth->carried != NULL) {
+        truth->carried[index] = finite ? estimate->carried : 0;
+    }
+    truth->summing[index] = (uint8_t)(finite ? estimate->summing : SB_NO_SUM);
+    if (range != SB_IN_RANGE) {
+        truth->overflows[index] = (uint8_t)range;
+    }
+}
+
+/* A product of error sizes, in which 0 outranks the infinity of a size beyond f64's range. */
+static inline double sb_times(double a, double b) {
+    return a == 0 || b == 0 ? 0 : a * b;
+}
+
+static inline sb_range sb_wider(sb_range a, sb_range b) {
+    return a > b ? a : b;
+}
+
+/* For an intermediate of this size. A NaN is no overflow: it has to propagate. */
+static inline sb_range sb_range_of(sb_real size, const sb_arithmetic *arithmetic) {
+    return size > arithmetic->largest ? SB_MAY_OVERFLOW : SB_IN_RANGE;
+}
+
+/* A sum, with what its error depends on. Start from {0}. */
+typedef struct {
+    sb_real total, size, squares; /* of the finite terms: t, |t| and t * t */
+    double special;               /* the sum of the others */
+    int64_t count;                /* of the finite terms that are not 0 */
+} sb_sum;
+
+static inline void sb_sum_add(sb_sum *sum, sb_real term) {
+    sb_real size = fabsl(term);
+    if (size < INFINITY) {
+        sum->total += term;
+        sum->size += size;
+        sum->squares += term * term;
+        sum->count += size > 0;
+    } else {
+        sum->special += (double)term;
+    }
+}
+
+/* The sum of exact terms, in any order. */
+sb_estimate sb_sum_estimate(const sb_sum *sum, const sb_arithmetic *arithmetic);
+/* The sum over `divisor`, whether the total is divided or each term. */
+sb_estimate sb_mean_estimate(const sb_sum *sum, int64_t divisor, const sb_arithmetic *arithmetic);
+
+/* A sum of terms that have errors of their own. Start from {0}. */
+typedef struct {
+    sb_sum sum;
+    double error[SB_KINDS];
+    sb_range range;
+} sb_inexact_sum;
+
+static inline void sb_inexact_add(sb_inexact_sum *sum, const sb_estimate *term) {
+    sb_sum_add(&sum->sum, term->value);
+    sum->error[SB_WORST_CASE] += term->error[SB_WORST_CASE];
+    sum->error[SB_TYPICAL] += term->error[SB_TYPICAL];
+    sum->range = sb_wider(sum->range, term->range);
+}
+
+/* The sum over `divisor`, which is 1 for the sum itself. */
+sb_estimate sb_inexact_estimate(const sb_inexact_sum *sum, int64_t divisor,
+                                const sb_arithmetic *arithmetic);
+
+/* An op's exact_limit, if each output is a sum of at most `terms` input elements. */
+int sb_exact_limit_of_sum(const sb_spec *spec, sb_dtype accumulator, int64_t terms);
+
+#endif

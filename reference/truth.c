@@ -1,0 +1,181 @@
+#include "reference/truth.h"
+
+#include "reference/format.h"
+#include "reference/rows.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+bool sb_evaluate(sb_eval *eval) {
+    if (!eval->spec->op->evaluate(eval)) {
+        return false;
+    }
+    int64_t sums = 0;
+    int64_t order_sensitive = 0;
+    for (int t = 0; t < eval->spec->tensor_count; t++) {
+        const sb_truth *truth = &eval->truth[t];
+        for (int64_t i = 0; truth->summing != NULL && i < truth->count; i++) {
+            sums += truth->summing[i] != SB_NO_SUM;
+            order_sensitive += truth->summing[i] == SB_ORDER_SENSITIVE;
+        }
+    }
+    eval->sums = sums;
+    eval->order_sensitive = order_sensitive;
+    return true;
+}
+
+void sb_eval_free(sb_eval *eval) {
+    for (int t = 0; t < SB_MAX_TENSORS; t++) {
+        sb_truth *truth = &eval->truth[t];
+        free(truth->value);
+        free(truth->worst);
+        free(truth->typical);
+        free(truth->carried);
+        free(truth->overflows);
+        free(truth->summing);
+        *truth = (sb_truth){0};
+    }
+}
+
+/* A standard applied to one output: all that its elements' bounds have in common. */
+typedef struct {
+    const sb_eval *eval;
+    int tensor;
+    const sb_truth *truth;
+    sb_format_limits output;
+    const double *sizes; /* NULL if only the final rounding is allowed */
+    double per_size, per_carried;
+    double per_value; /* narrowing the inputs to the accumulator */
+    double underflow; /* of an accumulator with less range than the error sizes assume */
+    double half_step; /* the final rounding, relative to the power of two below */
+} yardstick;
+
+/* Covers the products of errors, which the first-order sizes leave out. */
+static const double second_order = 1.01;
+
+static yardstick yardstick_for(const sb_eval *eval, int tensor, sb_standard standard) {
+    const sb_truth *truth = &eval->truth[tensor];
+    sb_format_limits storage = sb_limits(eval->spec->dtype);
+    sb_format_limits usual = sb_limits(sb_default_accumulator(eval->spec->dtype));
+    sb_format_limits declared = sb_limits(standard.accumulator);
+    yardstick y = {eval, tensor, truth, sb_limits(truth->dtype)};
+    /* Whether errors are random depends on the accumulator, and was decided for the usual one. */
+    bool typical = standard.kind == SB_TYPICAL && declared.roundoff <= usual.roundoff;
+    y.sizes = standard.kind == SB_EXACT ? NULL : typical ? truth->typical : truth->worst;
+    /* Saved tensors were computed in the usual accumulator, however wide the kernel's own is. */
+    bool has_saved = eval->spec->op->forward != NULL;
+    y.per_size = second_order * fmax(declared.roundoff, has_saved ? usual.roundoff : 0);
+    y.per_carried = second_order * storage.roundoff;
+    if (declared.roundoff > storage.roundoff) {
+        y.per_size *= 2;
+        y.per_value = declared.roundoff;
+    }
+    y.underflow = declared.smallest > usual.smallest ? declared.smallest : 0;
+    /* An f64 truth has been rounded too. Other outputs may be rounded twice, by way of f32. */
+    y.half_step = y.output.roundoff * (truth->dtype == SB_F64 ? 2 : 1 + 0x1p-12);
+    return y;
+}
+
+/* The error allowed before the final rounding. */
+static inline double arithmetic_error(const yardstick *y, int64_t index) {
+    if (y->sizes == NULL) {
+        return 0;
+    }
+    double error = y->per_size * y->sizes[index] + y->per_value * fabs(y->truth->value[index]);
+    if (y->truth->carried != NULL) {
+        error += y->per_carried * y->truth->carried[index];
+    }
+    /* An f64 size can be so small that its error underflows, and must not pass for exact. */
+    return error > 0 || y->sizes[index] > 0 ? error + y->underflow + DBL_TRUE_MIN : error;
+}
+
+static inline double with_final_rounding(const yardstick *y, double value, double error) {
+    double power = sb_f64_from_bits(sb_f64_bits(fabs(value) + error) & 0x7FF0000000000000ULL);
+    return error + y->half_step * (power > y->output.smallest ? power : y->output.smallest);
+}
+
+double sb_bound(const sb_eval *eval, int tensor, int64_t index, sb_standard standard) {
+    yardstick y = yardstick_for(eval, tensor, standard);
+    double value = y.truth->value[index];
+    if (y.truth->overflows != NULL && y.truth->overflows[index] == SB_UNDETERMINED) {
+        return INFINITY;
+    }
+    if (!isfinite(value)) {
+        return 0;
+    }
+    double error = arithmetic_error(&y, index);
+    return error == 0 ? fabs(sb_rounded(value, y.truth->dtype) - value)
+                      : with_final_rounding(&y, value, error);
+}
+
+static inline double plain_share(const yardstick *y, int64_t index, double got) {
+    double value = y->truth->value[index];
+    if (!isfinite(value)) {
+        return got == value || (isnan(got) && isnan(value)) ? 0 : INFINITY;
+    }
+    double error = arithmetic_error(y, index);
+    if (error == 0) {
+        return got == sb_rounded(value, y->truth->dtype) ? 0 : INFINITY;
+    }
+    if (!isfinite(got)) {
+        return sb_rounded(value + copysign(error, got), y->truth->dtype) == got ? 0 : INFINITY;
+    }
+    double bound = with_final_rounding(y, value, error);
+    if (bound < INFINITY) {
+        return fabs(got - value) / bound;
+    }
+    return isnan(bound) && got != value ? INFINITY : 0;
+}
+
+static inline double share_of(const yardstick *y, int64_t index, double got) {
+    double share = plain_share(y, index, got);
+    if (share <= 1) {
+        return share;
+    }
+    sb_range range = y->truth->overflows != NULL ? y->truth->overflows[index] : SB_IN_RANGE;
+    const sb_op *op = y->eval->spec->op;
+    bool excused = range == SB_UNDETERMINED || (range == SB_MAY_OVERFLOW && !isfinite(got)) ||
+                   (op->also_right != NULL && op->also_right(y->eval, y->tensor, index, got));
+    return excused ? 0 : share;
+}
+
+double sb_share(const sb_eval *eval, int tensor, int64_t index, double got, sb_standard standard) {
+    yardstick y = yardstick_for(eval, tensor, standard);
+    return share_of(&y, index, got);
+}
+
+static void merge(sb_comparison *all, const sb_comparison *part) {
+    all->wrong += part->wrong;
+    if (part->first >= 0 && (all->first < 0 || part->first < all->first)) {
+        all->first = part->first;
+    }
+    if (part->worst >= 0 && (all->worst < 0 || part->share > all->share ||
+                             (part->share == all->share && part->worst < all->worst))) {
+        all->worst = part->worst;
+        all->share = part->share;
+    }
+}
+
+sb_comparison sb_compare(const sb_eval *eval, int tensor, const sb_array *got,
+                         sb_standard standard) {
+    const yardstick y = yardstick_for(eval, tensor, standard);
+    sb_comparison all = {.first = -1, .worst = -1};
+#pragma omp parallel if (y.truth->count >= SB_PARALLEL_WORK)
+    {
+        sb_comparison part = {.first = -1, .worst = -1};
+#pragma omp for schedule(static) nowait
+        for (int64_t i = 0; i < y.truth->count; i++) {
+            double share = share_of(&y, i, sb_at(got, i));
+            if (share > 1 && part.wrong++ == 0) {
+                part.first = i;
+            }
+            if (share > part.share || part.worst < 0) {
+                part.worst = i;
+                part.share = share;
+            }
+        }
+#pragma omp critical
+        merge(&all, &part);
+    }
+    return all;
+}

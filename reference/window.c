@@ -1,0 +1,176 @@
+#include "reference/window.h"
+
+#include "reference/shape.h"
+
+#include <inttypes.h>
+
+static int64_t reach_of(const sb_axis *axis) {
+    return (axis->kernel - 1) * axis->dilation + 1;
+}
+
+static sb_axis axis_of(const sb_spec *spec, int s) {
+    const sb_param *p = spec->params;
+    sb_axis axis = {spec->shape[2 + s],
+                    p[SB_KERNEL].ints[s],
+                    p[SB_STRIDE].ints[s],
+                    p[SB_PADS].ints[s],
+                    p[SB_PADS].ints[spec->rank - 2 + s],
+                    p[SB_DILATION].ints[s]};
+    bool ceil_mode = p[SB_CEIL_MODE].ints[0] != 0;
+    int64_t room = axis.begin + axis.size + axis.end - reach_of(&axis);
+    room += ceil_mode ? axis.stride - 1 : 0;
+    axis.count = room < 0 ? 0 : room / axis.stride + 1;
+    /* Ceil mode keeps no window that starts after the input. */
+    axis.count -= ceil_mode && (axis.count - 1) * axis.stride >= axis.begin + axis.size;
+    return axis;
+}
+
+static bool check_rank(const sb_spec *spec, sb_message *why) {
+    if (spec->rank < 3 || spec->rank > 5) {
+        return SB_REFUSE(why, "shape: rank %d is not [N, C, 1 to 3 spatial dims]%s", spec->rank,
+                         spec->rank == 2 ? "; write one plane as [1, 1, H, W]" : "");
+    }
+    const sb_param *kernel = &spec->params[SB_KERNEL];
+    bool scalar = (spec->scalar >> SB_KERNEL & 1) != 0;
+    if (spec->rank == 3 && sb_is_given(spec, SB_KERNEL) && (scalar || kernel->count == 2)) {
+        return SB_REFUSE(why,
+                         "kernel: a rank-3 shape could be [N, C, length] or one image [C, H, W]. "
+                         "For 1-D pooling write \"kernel\": [%" PRId64 "]; for an image write "
+                         "\"shape\": [1, %" PRId64 ", %" PRId64 ", %" PRId64 "]",
+                         kernel->ints[0], spec->shape[0], spec->shape[1], spec->shape[2]);
+    }
+    return true;
+}
+
+static bool check_axis(const sb_axis *axis, int dim, sb_message *why) {
+    if (axis->size == 0) {
+        return SB_REFUSE(why, "shape: spatial dim %d is empty; only N and C may be 0", dim);
+    }
+    if (axis->count == 0) {
+        return SB_REFUSE(why,
+                         "kernel: the window spans %" PRId64
+                         " along dim %d, which has only %" PRId64 " with its pads",
+                         reach_of(axis), dim, axis->begin + axis->size + axis->end);
+    }
+    /* Only the last window, and those that start in the padding, can miss the input. */
+    bool misses = (axis->count - 1) * axis->stride >= axis->begin + axis->size ||
+                  reach_of(axis) <= axis->begin;
+    for (int64_t o = 0; !misses && o < axis->count && o * axis->stride < axis->begin; o++) {
+        int64_t before = (axis->begin - o * axis->stride) % axis->dilation;
+        misses = before > 0 && axis->dilation - before >= axis->size;
+    }
+    return !misses ||
+           SB_REFUSE(why, "pads: a window along dim %d covers only padding; use smaller pads", dim);
+}
+
+bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why) {
+    if (!check_rank(spec, why) || !sb_complete_params(spec, why)) {
+        return false;
+    }
+    if (!sb_is_given(spec, SB_STRIDE)) {
+        memcpy(spec->params[SB_STRIDE].ints, spec->params[SB_KERNEL].ints,
+               sizeof spec->params->ints);
+    }
+    shape[0] = spec->shape[0];
+    shape[1] = spec->shape[1];
+    for (int d = 2; d < spec->rank; d++) {
+        sb_axis axis = axis_of(spec, d - 2);
+        if (!check_axis(&axis, d, why)) {
+            return false;
+        }
+        shape[d] = axis.count;
+    }
+    return true;
+}
+
+sb_windows sb_windows_of(const sb_spec *spec) {
+    sb_windows windows = {spec->rank - 2, .plane = 1, .count = spec->shape[0] * spec->shape[1]};
+    for (int s = 0; s < windows.rank; s++) {
+        windows.axes[s] = axis_of(spec, s);
+        windows.plane *= windows.axes[s].size;
+        windows.count *= windows.axes[s].count;
+    }
+    return windows;
+}
+
+/* How many of window o's taps lie before the input coordinate `limit`. */
+static inline int64_t taps_before(const sb_axis *axis, int64_t o, int64_t limit) {
+    int64_t room = limit - (o * axis->stride - axis->begin);
+    if (room <= 0 || room >= reach_of(axis)) {
+        return room <= 0 ? 0 : axis->kernel;
+    }
+    return (room + axis->dilation - 1) / axis->dilation;
+}
+
+sb_box sb_taps_of(const sb_windows *windows, int64_t window) {
+    sb_box box = {.rank = windows->rank};
+    int64_t step = 1;
+    for (int s = windows->rank - 1; s >= 0; s--) {
+        const sb_axis *axis = &windows->axes[s];
+        int64_t o = window % axis->count;
+        int64_t skipped = taps_before(axis, o, 0);
+        box.count[s] = taps_before(axis, o, axis->size) - skipped;
+        box.step[s] = box.count[s] > 1 ? axis->dilation * step : 0;
+        box.index += (o * axis->stride - axis->begin + skipped * axis->dilation) * step;
+        window /= axis->count;
+        step *= axis->size;
+    }
+    box.index += window * step;
+    return box;
+}
+
+int64_t sb_tap_count(const sb_windows *windows, int64_t window, bool with_padding) {
+    int64_t count = 1;
+    for (int s = windows->rank - 1; s >= 0; s--) {
+        const sb_axis *axis = &windows->axes[s];
+        int64_t o = window % axis->count;
+        count *= with_padding ? taps_before(axis, o, axis->size + axis->end)
+                              : taps_before(axis, o, axis->size) - taps_before(axis, o, 0);
+        window /= axis->count;
+    }
+    return count;
+}
+
+/* The windows along one axis that hold coordinate i are evenly spaced. Gives their number. */
+static inline int64_t windows_along(const sb_axis *axis, int64_t i, int64_t *first, int64_t *gap) {
+    int64_t padded = i + axis->begin;
+    int64_t o = padded / axis->stride;
+    int64_t count = 0;
+    for (o = o < axis->count ? o : axis->count - 1;
+         o >= 0 && padded - o * axis->stride < reach_of(axis); o--) {
+        if (axis->dilation == 1 || (padded - o * axis->stride) % axis->dilation == 0) {
+            *gap = count++ > 0 ? *first - o : 0;
+            *first = o;
+        }
+    }
+    return count;
+}
+
+bool sb_windows_over(const sb_windows *windows, int64_t element, sb_box *box) {
+    *box = (sb_box){.rank = windows->rank};
+    int64_t step = 1;
+    for (int s = windows->rank - 1; s >= 0; s--) {
+        const sb_axis *axis = &windows->axes[s];
+        int64_t first = 0;
+        box->count[s] = windows_along(axis, element % axis->size, &first, &box->step[s]);
+        if (box->count[s] == 0) {
+            return false;
+        }
+        box->step[s] *= step;
+        box->index += first * step;
+        element /= axis->size;
+        step *= axis->count;
+    }
+    box->index += element * step;
+    return true;
+}
+
+int64_t sb_most_windows_over(const sb_windows *windows) {
+    int64_t most = 1;
+    for (int s = 0; s < windows->rank; s++) {
+        const sb_axis *axis = &windows->axes[s];
+        int64_t along = (reach_of(axis) + axis->stride - 1) / axis->stride;
+        most *= along < axis->count ? along : axis->count;
+    }
+    return most;
+}

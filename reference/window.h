@@ -1,0 +1,58 @@
+/* The geometry of sliding windows over [N, C, 1 to 3 spatial dims]. */
+#ifndef SB_REFERENCE_WINDOW_H
+#define SB_REFERENCE_WINDOW_H
+
+#include "reference/op.h"
+
+/* An op with windows has these parameters first. */
+enum { SB_KERNEL, SB_STRIDE, SB_PADS, SB_DILATION, SB_CEIL_MODE };
+enum { SB_MAX_SPATIAL = 3 };
+
+/* One spatial dim. */
+typedef struct {
+    int64_t size, kernel, stride, begin, end, dilation;
+    int64_t count; /* of windows */
+} sb_axis;
+
+typedef struct {
+    int rank;
+    sb_axis axes[SB_MAX_SPATIAL];
+    int64_t plane; /* elements in one [n, c] plane of the input */
+    int64_t count; /* windows in all planes */
+} sb_windows;
+
+/* The first part of a shape rule: checks the rank and completes the parameters. Then it checks
+ * that every window holds an element, and gives the output's shape. */
+bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why);
+sb_windows sb_windows_of(const sb_spec *spec);
+
+/* A cursor over a box of evenly spaced logical indices, in ascending order. */
+typedef struct {
+    int64_t index;
+    int rank;
+    int64_t at[SB_MAX_SPATIAL], count[SB_MAX_SPATIAL], step[SB_MAX_SPATIAL];
+} sb_box;
+
+/* Moves on; false after the last. */
+static inline bool sb_box_next(sb_box *box) {
+    for (int s = box->rank - 1; s >= 0; s--) {
+        if (++box->at[s] < box->count[s]) {
+            box->index += box->step[s];
+            return true;
+        }
+        box->index -= (box->count[s] - 1) * box->step[s];
+        box->at[s] = 0;
+    }
+    return false;
+}
+
+/* The input elements in a window, which is named by its logical index in the output. */
+sb_box sb_taps_of(const sb_windows *windows, int64_t window);
+/* How many there are, with or without the taps on padding. A ceil-mode overhang never counts. */
+int64_t sb_tap_count(const sb_windows *windows, int64_t window, bool with_padding);
+/* The windows that hold an input element. False if there are none. */
+bool sb_windows_over(const sb_windows *windows, int64_t element, sb_box *box);
+/* No element lies in more windows than this. */
+int64_t sb_most_windows_over(const sb_windows *windows);
+
+#endif
