@@ -1,0 +1,11 @@
+/* The body of every stage. */
+#ifndef SB_SPECIMENS_BODIES_H
+#define SB_SPECIMENS_BODIES_H
+
+#include "kernels/specimens/dropout.h"
+#include "kernels/specimens/norm.h"
+#include "kernels/specimens/pool.h"
+#include "kernels/specimens/reduce.h"
+#include "kernels/specimens/softmax.h"
+
+#endif
