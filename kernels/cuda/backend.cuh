@@ -22,6 +22,12 @@ void sb_offer_all(sb_kernel_sink *sink, const sb_kernel (&kernels)[N]) {
 
 /* clang-format off */
 #define SB_CUDA_FAMILIES(X) \
+    X(cross_entropy) \
+    X(layer_norm) \
+    X(layer_norm_backward) \
+    X(reduce) \
+    X(softmax) \
+    X(softmax_backward) \
     /* One family a line. */
 /* clang-format on */
 

@@ -1,6 +1,13 @@
 # The tests compile these for the host too, with or without the toolkit.
 cuda_sources = files(
   'backend.cu',
+  'cross_entropy.cu',
+  'layer_norm.cu',
+  'layer_norm_backward.cu',
+  'reduce.cu',
+  'row_job.cu',
+  'softmax.cu',
+  'softmax_backward.cu',
 )
 
 if not have_cuda

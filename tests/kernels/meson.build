@@ -25,6 +25,7 @@ twins = static_library(
 
 # Each of these is test_NAME.c, a table for twins.h.
 twin_tests = [
+  'rows',
 ]
 foreach name : twin_tests
   test(name, executable(

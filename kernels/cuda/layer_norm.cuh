@@ -1,0 +1,38 @@
+/* What the forward and backward kernels of layer_norm and its fused form share. */
+#ifndef SB_CUDA_LAYER_NORM_CUH
+#define SB_CUDA_LAYER_NORM_CUH
+
+#include "kernels/cuda/row_job.cuh"
+
+template <typename Real>
+struct sb_norm_constants {
+    Real eps;
+    Real scale; /* of what dropout keeps */
+
+    explicit sb_norm_constants(const sb_problem *problem) {
+        const sb_param *p = sb_param_named(problem, "p");
+        eps = (Real)sb_param_named(problem, "eps")->real;
+        scale = p ? (Real)(1 / (1 - p->real)) : 1;
+    }
+
+    __device__ __forceinline__ Real drop(bool kept, Real value) const {
+        return kept ? value * scale : 0;
+    }
+
+    /* Takes two stages of one sum each, and leaves x less its mean. Returns false if the launch
+     * has a stage to end. */
+    template <typename Row>
+    __device__ __forceinline__ bool centre(Row &row, Real (&x)[Row::HELD], Real &mean,
+                                           Real &rstd) const {
+        mean = row.sum([&](int i) { return x[i]; }) / (Real)row.length();
+        if (!row.has_totals()) {
+            return false;
+        }
+        row.each([&](int i) { x[i] -= mean; });
+        const Real variance = row.sum([&](int i) { return x[i] * x[i]; }) / (Real)row.length();
+        rstd = 1 / sb_sqrt(variance + eps);
+        return row.has_totals();
+    }
+};
+
+#endif

@@ -1,0 +1,418 @@
+/* The device side of the row kernels: one thread's share of one row.
+ *
+ * An op is a functor that derives from sb_row_op and is written as if for a whole row:
+ *
+ *     auto x = row.read(X());                               // this thread's terms, x[i]
+ *     real sum = row.sum([&](int i) { return x[i]; });      // over all threads' terms
+ *     if (!row.has_totals()) { return; }                    // ends each of its `stages`
+ *     row.write(Y(), [&](int i) { return x[i] / sum; });
+ *
+ * Terms past the end of a row read as 0, are left out of reductions and are not written. Every
+ * thread must reach every reduction. */
+#ifndef SB_CUDA_ROW_CUH
+#define SB_CUDA_ROW_CUH
+
+#include "kernels/cuda/row_layout.cuh"
+
+/* Names an op's operand: its place in the launch's list, and the type of its elements. */
+template <int Index, typename Element>
+struct sb_slot {};
+
+/* An op adds `operands` (how many), `stages` and its operator(). Held is the number of terms that
+ * a thread keeps in f32; f64 gets half as many. */
+template <typename T, int Held>
+struct sb_row_op {
+    using stored = T;
+    static constexpr int held = sizeof(T) == 8 ? Held / 2 : Held;
+    static constexpr sb_row_access fastest = SB_VECTORS; /* faster kernels are not compiled */
+    static constexpr bool writes_terms = true;
+    static constexpr bool dynamic_shared = false;
+};
+
+template <typename Op>
+struct sb_row_arguments {
+    Op op;
+    sb_row_layout layout;
+    sb_row_operand operands[Op::operands];
+};
+
+/* Floats are widened and narrowed on their way; masks, labels and records are not. */
+template <typename E>
+constexpr bool sb_is_float =
+    std::is_floating_point_v<E> || std::is_same_v<E, __half> || std::is_same_v<E, __nv_bfloat16>;
+
+template <typename E>
+__device__ __forceinline__ auto sb_value_of(E stored) {
+    if constexpr (sb_is_float<E>) {
+        return sb_widen(stored);
+    } else {
+        return stored;
+    }
+}
+
+template <typename E, typename Value>
+__device__ __forceinline__ E sb_stored_as(Value value) {
+    if constexpr (sb_is_float<E>) {
+        return sb_narrow<E>(value);
+    } else {
+        return value;
+    }
+}
+
+template <bool Maximum, typename Real>
+struct sb_combiner {
+    /* Not +0, which would turn a sum of -0 into +0. */
+    static __device__ __forceinline__ Real padding() {
+        return Maximum ? Real(-INFINITY) : Real(-0.0);
+    }
+
+    static __device__ __forceinline__ Real pair(Real a, Real b) {
+        return Maximum ? sb_max(a, b) : a + b;
+    }
+
+    template <int N, typename Term>
+    static __device__ __forceinline__ Real tree(int first, const Term &term) {
+        if constexpr (N == 1) {
+            return term(first);
+        } else {
+            return pair(tree<N / 2>(first, term), tree<N / 2>(first + N / 2, term));
+        }
+    }
+
+    /* Combines the lanes that differ in the bits from `low` up to, but not including, `high`. */
+    static __device__ __forceinline__ Real lanes(Real value, int low, int high) {
+#pragma unroll 1
+        for (int bit = low; bit < high; bit *= 2) {
+            value = pair(value, __shfl_xor_sync(SB_ALL_LANES, value, bit));
+        }
+        return value;
+    }
+};
+
+template <typename Op, sb_row_access Access>
+class sb_row {
+  public:
+    using real = sb_accumulator<typename Op::stored>;
+    static constexpr int HELD = sb_held_terms(Access, Op::held);
+    static constexpr int CHUNK = sb_chunk_terms(Access, sizeof(typename Op::stored));
+    static constexpr int CHUNKS = HELD / CHUNK;
+
+    template <typename E>
+    struct terms_of {
+        sb_vector<E, CHUNK> chunks[CHUNKS];
+        __device__ __forceinline__ auto operator[](int i) const {
+            return sb_value_of(chunks[i / CHUNK].at[i % CHUNK]);
+        }
+    };
+
+    __device__ __forceinline__ sb_row(const sb_row_arguments<Op> &arguments, real *shared_memory)
+        : layout(arguments.layout), operands(arguments.operands), shared(shared_memory) {
+        int32_t tile = (int32_t)blockIdx.x;
+        part = layout.parts.peel(tile);
+        const int place = (int)threadIdx.x >> log_columns();
+        const int thread = place & ((1 << layout.log_threads) - 1);
+        const int in_team = thread & ((1 << layout.log_team) - 1);
+        row = (int64_t)tile * layout.block_rows + (place >> layout.log_threads << log_columns()) +
+              column();
+        first = (int64_t)part * layout.block_terms + ((thread - in_team) * HELD + in_team * CHUNK);
+        left = row < layout.count ? clamp(layout.terms - first) : 0;
+    }
+
+    __device__ __forceinline__ int64_t length() const {
+        return layout.terms;
+    }
+
+    /* Where this thread's term i is in the row. */
+    __device__ __forceinline__ int64_t position(int i) const {
+        return first + distance(i);
+    }
+
+    __device__ __forceinline__ bool is_at(int i, int64_t where) const {
+        return distance(i) == clamp(where - first);
+    }
+
+    /* True in one thread of each row. */
+    __device__ __forceinline__ bool leads() const {
+        return first == 0 && row < layout.count;
+    }
+
+    template <int I, typename E>
+    __device__ __forceinline__ bool has(sb_slot<I, E>) const {
+        return operands[I].data != nullptr;
+    }
+
+    /* Where the row starts in an operand, in elements. */
+    template <int I, typename E>
+    __device__ __forceinline__ int64_t offset(sb_slot<I, E>) const {
+        if constexpr (Access == SB_ANY_DIMS) {
+            return offset_in(layout.across, operands[I].across, row);
+        } else {
+            int64_t outer = row;
+            const int64_t inner = layout.across.sizes[0].peel(outer);
+            return inner * operands[I].across[0] + outer * operands[I].across[1];
+        }
+    }
+
+    /* The value of an operand that has one for each row. */
+    template <int I, typename E>
+    __device__ __forceinline__ auto get(sb_slot<I, E> slot) const {
+        return sb_value_of(row < layout.count ? *address(slot, 0) : E());
+    }
+
+    /* Any one term of the row, which must exist. */
+    template <int I, typename E>
+    __device__ __forceinline__ auto term_at(sb_slot<I, E> slot, int64_t where) const {
+        return sb_value_of(*address(slot, where));
+    }
+
+    template <int I, typename E, typename Value>
+    __device__ __forceinline__ void put(sb_slot<I, E> slot, Value value) const {
+        if (leads()) {
+            *address(slot, 0) = sb_stored_as<E>(value);
+        }
+    }
+
+    /* Starts all of an operand's loads at once. */
+    template <int I, typename E>
+    __device__ __forceinline__ terms_of<E> read(sb_slot<I, E> slot) const {
+        terms_of<E> terms;
+#pragma unroll
+        for (int c = 0; c < CHUNKS; c++) {
+            terms.chunks[c] = load(slot, c);
+        }
+        return terms;
+    }
+
+    /* Calls visit(i, the operands' terms i...) for each term. It loads chunk by chunk, which
+     * takes fewer registers than read() and suits operands that are in the cache. */
+    template <typename Visit, typename... Slots>
+    __device__ __forceinline__ void each(Visit visit, Slots... slots) const {
+#pragma unroll
+        for (int c = 0; c < CHUNKS; c++) {
+            visit_chunk(visit, c, load(slots, c)...);
+        }
+    }
+
+    /* Writes term(i, the operands' terms i...) for each term. */
+    template <int I, typename E, typename Term, typename... Slots>
+    __device__ __forceinline__ void write(sb_slot<I, E> slot, Term term, Slots... slots) const {
+        sb_vector<E, CHUNK> chunk;
+        const auto visit = [&](int i, auto... values) {
+            chunk.at[i % CHUNK] = sb_stored_as<E>(term(i, values...));
+            if (Access != SB_VECTORS && exists(i)) {
+                *own(slot, i) = chunk.at[i % CHUNK];
+            }
+            if (Access == SB_VECTORS && i % CHUNK == CHUNK - 1 && exists(i / CHUNK * CHUNK)) {
+                sb_store_vector(own(slot, i / CHUNK * CHUNK), chunk);
+            }
+        };
+        each(visit, slots...);
+    }
+
+    template <typename Term>
+    __device__ __forceinline__ real max(Term term) {
+        return reduce<true>(term);
+    }
+
+    template <typename Term>
+    __device__ __forceinline__ real sum(Term term) {
+        const real total = reduce<false>(term);
+        return Access == SB_ANY_DIMS && layout.terms == 0 ? 0 : total;
+    }
+
+    /* Ends a stage. If false, its totals are partial and the op must return. */
+    __device__ __forceinline__ bool has_totals() {
+        earlier_reductions = reductions;
+        return stage++ != layout.stage;
+    }
+
+  private:
+    const sb_row_layout &layout;
+    const sb_row_operand *operands;
+    real *shared;
+    int64_t row, first;
+    int part, left;
+    int stage = 0, reductions = 0, earlier_reductions = 0; /* constants, once inlined */
+
+    /* Keeps a distance's order among the distances within a thread, in 32 bits. */
+    static __device__ __forceinline__ int clamp(int64_t apart) {
+        return apart < 0 ? -1 : apart > INT32_MAX ? INT32_MAX : (int)apart;
+    }
+
+    static __device__ __forceinline__ int64_t offset_in(const sb_row_dims &dims,
+                                                        const int64_t *strides, int64_t index) {
+        int64_t offset = 0;
+#pragma unroll 1
+        for (int d = 0; d < dims.rank; d++) {
+            offset += dims.sizes[d].peel(index) * strides[d];
+        }
+        return offset;
+    }
+
+    __device__ __forceinline__ int log_columns() const {
+        return Access == SB_VECTORS ? 0 : layout.log_columns;
+    }
+
+    __device__ __forceinline__ int column() const {
+        return (int)threadIdx.x & ((1 << log_columns()) - 1);
+    }
+
+    __device__ __forceinline__ int distance(int i) const {
+        return (i / CHUNK * CHUNK << layout.log_team) + i % CHUNK;
+    }
+
+    __device__ __forceinline__ bool exists(int i) const {
+        return distance(i) < left;
+    }
+
+    template <int I, typename E>
+    __device__ __forceinline__ E *address(sb_slot<I, E> slot, int64_t where) const {
+        E *start = static_cast<E *>(operands[I].data) + offset(slot);
+        if constexpr (Access == SB_ANY_DIMS) {
+            return start + offset_in(layout.along, operands[I].along, where);
+        } else {
+            return start + where * (Access == SB_VECTORS ? 1 : operands[I].along[0]);
+        }
+    }
+
+    /* The address of this thread's term i. */
+    template <int I, typename E>
+    __device__ __forceinline__ E *own(sb_slot<I, E> slot, int i) const {
+        if constexpr (Access == SB_ANY_DIMS) {
+            return address(slot, position(i));
+        } else {
+            const int64_t stride = Access == SB_VECTORS ? 1 : operands[I].along[0];
+            return address(slot, first) + distance(i / CHUNK * CHUNK) * stride + i % CHUNK * stride;
+        }
+    }
+
+    template <int I, typename E>
+    __device__ __forceinline__ sb_vector<E, CHUNK> load(sb_slot<I, E> slot, int c) const {
+        sb_vector<E, CHUNK> chunk = {};
+        if constexpr (Access == SB_VECTORS) {
+            if (exists(c * CHUNK)) {
+                chunk = sb_load_vector<CHUNK>(own(slot, c * CHUNK));
+            }
+        } else {
+#pragma unroll
+            for (int v = 0; v < CHUNK; v++) {
+                if (exists(c * CHUNK + v)) {
+                    chunk.at[v] = *own(slot, c * CHUNK + v);
+                }
+            }
+        }
+        return chunk;
+    }
+
+    template <typename Visit, typename... Chunks>
+    static __device__ __forceinline__ void visit_chunk(Visit &visit, int c, Chunks... chunks) {
+#pragma unroll
+        for (int v = 0; v < CHUNK; v++) {
+            visit(c * CHUNK + v, sb_value_of(chunks.at[v])...);
+        }
+    }
+
+    template <bool Maximum, typename Term>
+    __device__ __forceinline__ real reduce(const Term &term) {
+        const int reduction = reductions++;
+        if (stage < layout.stage) {
+            const real *totals = static_cast<const real *>(layout.totals);
+            return row < layout.count ? totals[reduction * layout.count + row] : 0;
+        }
+        real total = reduce_warp<Maximum>(term);
+        if (!layout.wide) {
+            return total;
+        }
+        total = reduce_blocks<Maximum>(total);
+        if (stage == layout.stage && (int)threadIdx.x == column() && row < layout.count) {
+            const int64_t list = (reduction - earlier_reductions) * layout.count + row;
+            static_cast<real *>(layout.partials)[list * layout.parts.value + part] = total;
+        }
+        return total;
+    }
+
+    template <bool Maximum, typename Term>
+    __device__ __forceinline__ real reduce_warp(const Term &term) const {
+        using combine = sb_combiner<Maximum, real>;
+        const auto padded = [&](int i) -> real {
+            const real value = term(i);
+            return Access == SB_VECTORS || exists(i) ? value : combine::padding();
+        };
+        real totals[CHUNKS];
+#pragma unroll
+        for (int c = 0; c < CHUNKS; c++) {
+            const real total = combine::template tree<CHUNK>(c * CHUNK, padded);
+            totals[c] = Access != SB_VECTORS || exists(c * CHUNK) ? total : combine::padding();
+        }
+        /* A team's chunks interleave, so a sum has to cross the team before it crosses them. */
+        const int team = Maximum ? 1 : 1 << layout.log_team;
+#pragma unroll 1
+        for (int bit = 1; bit < team; bit *= 2) {
+#pragma unroll
+            for (int c = 0; c < CHUNKS; c++) {
+                totals[c] = combine::pair(totals[c], __shfl_xor_sync(SB_ALL_LANES, totals[c], bit));
+            }
+        }
+        const real total = combine::template tree<CHUNKS>(0, [&](int c) { return totals[c]; });
+        return combine::lanes(total, team << log_columns(), layout.lanes);
+    }
+
+    __device__ __forceinline__ void barrier() const {
+        if (layout.cluster > 1) {
+            sb_cluster_sync();
+        } else {
+            __syncthreads();
+        }
+    }
+
+    /* Combines the warps' totals, and then the cluster's blocks'. The warps' are read only between
+     * the barriers and the blocks' are written only there, so the next reduction can reuse both. */
+    template <bool Maximum>
+    __device__ __forceinline__ real reduce_blocks(real total) const {
+        using combine = sb_combiner<Maximum, real>;
+        const int lane = (int)threadIdx.x % SB_WARP;
+        const int warp = (int)threadIdx.x / SB_WARP;
+        const int warps = (int)blockDim.x / SB_WARP;
+        real *own_column = shared + column() * SB_ROW_SHARED;
+        if (lane == column()) {
+            own_column[warp] = total;
+        }
+        barrier();
+#pragma unroll 1
+        for (int c = warp; c < 1 << log_columns(); c += warps) {
+            real *totals = shared + c * SB_ROW_SHARED;
+            total = lane < warps ? totals[lane] : combine::padding();
+            total = combine::lanes(total, 1, SB_ROW_MAX_WARPS);
+            if (layout.cluster == 1 && lane == 0) {
+                totals[SB_ROW_MAX_WARPS] = total;
+            } else if (lane < layout.cluster) {
+                *sb_cluster_peer(totals + SB_ROW_MAX_WARPS + part, lane) = total;
+            }
+        }
+        barrier();
+        const real *blocks = own_column + SB_ROW_MAX_WARPS;
+        if (layout.cluster == 1) {
+            return blocks[0];
+        }
+        return combine::template tree<SB_ROW_MAX_CLUSTER>(
+            0, [&](int b) { return b < layout.cluster ? blocks[b] : combine::padding(); });
+    }
+};
+
+/* Two blocks to a multiprocessor, so that one can load while the other computes. */
+template <typename Op, sb_row_access Access>
+__global__ void __launch_bounds__(SB_ROW_MAX_THREADS, 2)
+    sb_row_kernel(const __grid_constant__ sb_row_arguments<Op> arguments) {
+    using real = sb_accumulator<typename Op::stored>;
+    real *shared;
+    if constexpr (Op::dynamic_shared) {
+        shared = sb_dynamic_shared<real>();
+    } else {
+        __shared__ real fixed[(Access == SB_VECTORS ? 1 : SB_WARP) * SB_ROW_SHARED];
+        shared = fixed;
+    }
+    sb_row<Op, Access> row(arguments, shared);
+    arguments.op(row);
+}
+
+#endif
