@@ -29,7 +29,6 @@ static sb_status run(const sb_call *call, sb_message *why) {
 
 static void list(const sb_problem *problem, sb_kernel_sink *sink) {
     (void)problem;
-    (void)run;
 #define KERNEL(op) {#op, "scalar", &op##_compilations, sb_prepare_portable, run},
     static const sb_kernel kernels[] = {SB_CPU_OPS(KERNEL)};
     sb_offer(sink, kernels, sizeof kernels / sizeof kernels[0]);

@@ -26,6 +26,12 @@
     X(layer_norm_backward) \
     X(bias_dropout_add_layer_norm) \
     X(bias_dropout_add_layer_norm_backward) \
+    X(max_pool) \
+    X(max_pool_backward) \
+    X(avg_pool) \
+    X(avg_pool_backward) \
+    X(dropout) \
+    X(dropout_backward) \
     /* One op a line. */
 /* clang-format on */
 

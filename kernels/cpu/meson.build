@@ -1,5 +1,7 @@
 cpu_families = files(
+  'dropout.c',
   'layer_norm.c',
+  'pool.c',
   'reduce.c',
   'softmax.c',
 )

@@ -35,7 +35,7 @@ sb_status open_backend(const sb_setup *setup, sb_message *why) {
     return SB_OK;
 }
 
-void list(const sb_problem *, [[maybe_unused]] sb_kernel_sink *sink) {
+void list(const sb_problem *, sb_kernel_sink *sink) {
 #define OFFER(family) sb_cuda_offer_##family(sink);
     SB_CUDA_FAMILIES(OFFER)
 }

@@ -15,6 +15,20 @@ struct sb_gpu_facts {
 };
 const sb_gpu_facts &sb_gpu();
 
+/* Whether every tensor's element count and offsets fit in an int32_t, with room for the spare
+ * threads of a last block. */
+inline bool sb_offsets_fit_32_bits(const sb_problem *problem) {
+    const int64_t limit = INT32_MAX - (1 << 20);
+    for (int i = 0; i < problem->tensor_count; i++) {
+        const sb_tensor *tensor = &problem->tensors[i];
+        const int64_t count = sb_element_count(tensor);
+        if (count > limit || sb_element_offset(tensor, count - 1) > limit) {
+            return false;
+        }
+    }
+    return true;
+}
+
 template <size_t N>
 void sb_offer_all(sb_kernel_sink *sink, const sb_kernel (&kernels)[N]) {
     sb_offer(sink, kernels, N);
@@ -22,6 +36,9 @@ void sb_offer_all(sb_kernel_sink *sink, const sb_kernel (&kernels)[N]) {
 
 /* clang-format off */
 #define SB_CUDA_FAMILIES(X) \
+    X(dropout) \
+    X(pool) \
+    X(pool_backward) \
     X(cross_entropy) \
     X(layer_norm) \
     X(layer_norm_backward) \

@@ -1,6 +1,9 @@
 # The tests compile these for the host too, with or without the toolkit.
 cuda_sources = files(
   'backend.cu',
+  'dropout.cu',
+  'pool.cu',
+  'pool_backward.cu',
   'cross_entropy.cu',
   'layer_norm.cu',
   'layer_norm_backward.cu',

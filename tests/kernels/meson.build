@@ -25,6 +25,8 @@ twins = static_library(
 
 # Each of these is test_NAME.c, a table for twins.h.
 twin_tests = [
+  'dropout',
+  'pool',
   'rows',
 ]
 foreach name : twin_tests

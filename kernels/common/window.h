@@ -1,0 +1,61 @@
+/* A pooling problem's geometry, and the rule that picks its order of summing. */
+#ifndef SB_COMMON_WINDOW_H
+#define SB_COMMON_WINDOW_H
+
+#include <samebits/plugin.h>
+#include <stdbool.h>
+
+/* Every pool is treated as 3-D: missing spatial dims come first, with size 1. */
+enum { SB_AXES = 3, SB_POOL_RANK = 2 + SB_AXES };
+
+/* A window with up to this many taps is summed along each row, then over rows, then over slices.
+ * A larger one is summed by the adjacent-pairs tree. */
+enum { SB_SMALL_WINDOW = 64 };
+
+typedef struct {
+    int64_t size, windows;
+    int64_t kernel, stride, dilation, pad_begin;
+    /* An average's divisor counts the taps from `counted_begin` up to but not at `counted_end`. */
+    int64_t counted_begin, counted_end;
+} sb_axis;
+
+typedef struct {
+    int64_t batch, channels;
+    sb_axis axes[SB_AXES];
+    bool small_window;
+} sb_pool;
+
+/* For a forward or a backward op. */
+static inline sb_pool sb_pool_of(const sb_problem *problem) {
+    const sb_tensor *x = sb_tensor_named(problem, "x");
+    const sb_param *include_pad = sb_param_named(problem, "count_include_pad");
+    const int64_t *pads = sb_param_named(problem, "pads")->ints;
+    const int spatial = x->rank - 2;
+    const sb_axis unit = {1, 1, 1, 1, 1, 0, 0, 1};
+    sb_pool pool = {x->shape[0], x->shape[1], {unit, unit, unit}, false};
+    double taps = 1;
+    for (int s = 0; s < spatial; s++) {
+        sb_axis *axis = &pool.axes[SB_AXES - spatial + s];
+        axis->size = axis->counted_end = x->shape[2 + s];
+        axis->windows = sb_tensor_named(problem, "y")->shape[2 + s];
+        axis->kernel = sb_param_named(problem, "kernel")->ints[s];
+        axis->stride = sb_param_named(problem, "stride")->ints[s];
+        axis->dilation = sb_param_named(problem, "dilation")->ints[s];
+        axis->pad_begin = pads[s];
+        if (include_pad && include_pad->ints[0]) {
+            axis->counted_begin -= pads[s];
+            axis->counted_end += pads[spatial + s];
+        }
+        taps *= (double)axis->kernel;
+    }
+    pool.small_window = taps <= SB_SMALL_WINDOW;
+    return pool;
+}
+
+/* A tensor's stride along one of the SB_POOL_RANK dims; 0 if that dim has one element. */
+static inline int64_t sb_pool_stride(const sb_tensor *tensor, int dim) {
+    const int own = dim < 2 ? dim : dim - (SB_POOL_RANK - tensor->rank);
+    return (dim >= 2 && own < 2) || tensor->shape[own] == 1 ? 0 : tensor->strides[own];
+}
+
+#endif
