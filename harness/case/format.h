@@ -4,9 +4,7 @@
 
 #include "harness/case/case.h"
 #include "harness/case/json.h"
-
-/* Fills in `why` and gives false. */
-#define SB_REFUSE(why, ...) (sb_say(why, SB_ERROR, __VA_ARGS__), false)
+#include "reference/shape.h"
 
 /* Words, by the value that they stand for, then NULL. */
 extern const char *const sb_dtype_words[];

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { LONGEST_KEY = 200, LONGEST_VALUE = 56, MOST_STEPS = 8 };
+enum { LONGEST_KEY = 200, LONGEST_VALUE = 64, MOST_STEPS = 8 };
 
 static bool read_range(sb_axis *axis, sb_mistakes *mistakes) {
     static const char *const keys[] = {"from", "to", "step", NULL};
@@ -210,8 +210,7 @@ static const char *param_name(const sb_op *op, const char *name) {
     return param >= 0 ? op->params[param].name : name;
 }
 
-/* `op` is given where an object's keys are parameters. */
-static void add_value(sb_text *label, const cJSON *value, const sb_op *op) {
+static void add_scalar(sb_text *label, const cJSON *value) {
     sb_wide whole;
     double real;
     if (sb_json_integer(value, INT64_MIN, UINT64_MAX, &whole)) {
@@ -223,28 +222,55 @@ static void add_value(sb_text *label, const cJSON *value, const sb_op *op) {
     } else if (cJSON_IsString(value)) {
         const sb_op *named = sb_find_op(value);
         add_plain(label, named != NULL ? named->name : sb_plain_word(value->valuestring));
-    } else if (value->child == NULL) {
-        add_plain(label, cJSON_IsBool(value)    ? sb_json_phrase(value).text
-                         : cJSON_IsArray(value) ? "none"
-                                                : "default");
-    }
-    for (const cJSON *item = value->child; item != NULL; item = item->next) {
-        if (item != value->child) {
-            sb_text_add(label, cJSON_IsArray(value) && item->child == NULL ? "x" : "+");
-        }
-        if (cJSON_IsObject(value) && !sb_same_word(item->string, "fill")) {
-            add_plain(label, param_name(op, item->string));
-            sb_text_add(label, ":");
-        }
-        add_value(label, item, NULL);
+    } else if (cJSON_IsBool(value)) {
+        add_plain(label, sb_json_phrase(value).text);
+    } else {
+        add_plain(label, cJSON_IsArray(value) ? "none" : "default");
     }
 }
 
-static void add_short_value(sb_text *label, const cJSON *value, const sb_op *op) {
+static int by_text(const void *a, const void *b) {
+    return strcmp(sb_text_view(a), sb_text_view(b));
+}
+
+/* Adds the parts in sorted order, and frees them. */
+static void add_sorted(sb_text *label, sb_text *parts, size_t count, const char *separator) {
+    qsort(parts, count, sizeof *parts, by_text);
+    for (size_t i = 0; i < count; i++) {
+        sb_text_add(label, "%s%s", i > 0 ? separator : "", sb_text_view(&parts[i]));
+        sb_text_free(&parts[i]);
+    }
+}
+
+static void add_value(sb_text *label, const cJSON *value, const sb_op *op);
+
+static void add_object(sb_text *label, const cJSON *object, const sb_op *op) {
+    sb_text *parts = sb_calloc((size_t)cJSON_GetArraySize(object), sizeof *parts);
+    size_t count = 0;
+    for (const cJSON *member = object->child; member != NULL; member = member->next, count++) {
+        add_plain(&parts[count], param_name(op, member->string));
+        sb_text_add(&parts[count], ":");
+        add_value(&parts[count], member, NULL);
+    }
+    add_sorted(label, parts, count, "+");
+    free(parts);
+}
+
+/* A value that nobody would read, being long or a list of objects, becomes its hash. `op` is given
+ * where an object's keys are parameters. */
+static void add_value(sb_text *label, const cJSON *value, const sb_op *op) {
     sb_text text = {0};
-    add_value(&text, value, op);
-    if (text.length > LONGEST_VALUE) {
-        sb_text_add(label, "%.24s@%.10s", text.chars, sb_digest_of(text.chars, text.length).hex);
+    if (value->child == NULL) {
+        add_scalar(&text, value);
+    } else if (cJSON_IsObject(value)) {
+        add_object(&text, value, op);
+    }
+    for (const cJSON *item = cJSON_IsArray(value) ? value->child : NULL; item; item = item->next) {
+        sb_text_add(&text, "%s", item == value->child ? "" : item->child == NULL ? "x" : "+");
+        add_value(&text, item, NULL);
+    }
+    if (text.length > LONGEST_VALUE || (cJSON_IsArray(value) && cJSON_IsObject(value->child))) {
+        sb_text_add(label, "@%.10s", sb_digest_of(text.chars, text.length).hex);
     } else {
         sb_text_add(label, "%s", sb_text_view(&text));
     }
@@ -299,7 +325,7 @@ static bool set_path(cJSON *node, char *path, cJSON *value, const sb_op *op, sb_
             sb_text_add(label, path != NULL ? "." : "=");
         }
         if (path == NULL) {
-            add_short_value(label, value, params_of);
+            add_value(label, value, params_of);
             replace(node, child, step, value);
             return true;
         }
@@ -311,10 +337,6 @@ static bool set_path(cJSON *node, char *path, cJSON *value, const sb_op *op, sb_
         }
         node = child;
     }
-}
-
-static int by_text(const void *a, const void *b) {
-    return strcmp(sb_text_view(a), sb_text_view(b));
 }
 
 bool sb_sweep_apply(const sb_sweep *sweep, size_t point, cJSON *object, sb_text *label,
@@ -334,21 +356,18 @@ bool sb_sweep_apply(const sb_sweep *sweep, size_t point, cJSON *object, sb_text 
         }
         free(path);
     }
-    qsort(parts, (size_t)sweep->key_count, sizeof *parts, by_text);
-    for (int k = 0; k < sweep->key_count; k++) {
+    for (int k = 0; ok && k < sweep->key_count; k++) {
         const char *part = sb_text_view(&parts[k]);
-        if (ok && k > 0 &&
-            strncmp(part, sb_text_view(&parts[k - 1]), strcspn(part, "=") + 1) == 0) {
-            ok = sb_mistake_at(mistakes, sb_json_line(sweep->axes[0].node),
-                               "the sweep sets %.*s under two names; keep one",
-                               (int)strcspn(part, "="), part);
-        }
-        if (ok) {
-            sb_text_add(label, "%s%s", k > 0 ? "," : "", part);
+        size_t length = strcspn(part, "=");
+        for (int other = 0; ok && other < k; other++) {
+            ok = strncmp(part, sb_text_view(&parts[other]), length + 1) != 0 ||
+                 sb_mistake_at(mistakes, sb_json_line(sweep->axes[sweep->keys[k].axis].node),
+                               "the sweep sets %.*s under two names; keep one", (int)length, part);
         }
     }
-    for (int k = 0; k < sweep->key_count; k++) {
-        sb_text_free(&parts[k]);
+    add_sorted(label, parts, (size_t)sweep->key_count, ",");
+    if (!ok) {
+        sb_text_free(label);
     }
     return ok;
 }
