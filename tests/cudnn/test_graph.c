@@ -1,0 +1,127 @@
+/* layer_norm, and through it the graph helper. */
+#include "tests/cudnn/job.h"
+#include "tests/cudnn/stand_in.h"
+
+TestSuite(graph, .timeout = 60);
+
+static void run(job *j, const char *text) {
+    job_init(j, text);
+    cr_assert_eq(job_prepare(j), SB_OK, "%s: %s", text, j->why.text);
+    job_allocate(j);
+    cr_assert_eq(j->kernel.run(&j->call, &j->why), SB_OK, "%s: %s", text, j->why.text);
+    cr_expect_eq(stand_in.stream, j->call.stream);
+}
+
+#define EXPECT_BOUND(j, ATTRIBUTE, name)                                                           \
+    cr_expect_eq(stand_in_address(CUDNN_ATTR_OPERATION_NORM_##ATTRIBUTE), sb_data(&(j).call, name))
+
+Test(graph, forward_binds_each_tensor_to_its_role) {
+    use_graph_stand_in();
+    job j;
+    run(&j, "layer_norm/default 2,3,4,5 dims=2,3 eps=0.25");
+    EXPECT_BOUND(j, FWD_XDESC, "x");
+    EXPECT_BOUND(j, FWD_SCALE_DESC, "weight");
+    EXPECT_BOUND(j, FWD_BIAS_DESC, "bias");
+    EXPECT_BOUND(j, FWD_YDESC, "y");
+    EXPECT_BOUND(j, FWD_MEAN_DESC, "mean");
+    EXPECT_BOUND(j, FWD_INV_VARIANCE_DESC, "rstd");
+    cr_expect_eq(stand_in.eps, 0.25);
+    cr_expect_eq(j.plan.optional_outputs, 1U << sb_tensor_index(&j.problem, "mean") |
+                                              1U << sb_tensor_index(&j.problem, "rstd"));
+    cr_expect_eq(j.plan.promises, SB_RUN_TO_RUN);
+    cr_expect_eq(j.plan.workspace_bytes, 512);
+    job_free(&j);
+}
+
+Test(graph, backward_binds_each_tensor_to_its_role) {
+    use_graph_stand_in();
+    job j;
+    run(&j, "layer_norm_backward/default 6,33");
+    EXPECT_BOUND(j, BWD_XDESC, "x");
+    EXPECT_BOUND(j, BWD_SCALE_DESC, "weight");
+    EXPECT_BOUND(j, BWD_DYDESC, "dy");
+    EXPECT_BOUND(j, BWD_MEAN_DESC, "mean");
+    EXPECT_BOUND(j, BWD_INV_VARIANCE_DESC, "rstd");
+    EXPECT_BOUND(j, BWD_DXDESC, "dx");
+    EXPECT_BOUND(j, BWD_DSCALE_DESC, "dweight");
+    EXPECT_BOUND(j, BWD_DBIAS_DESC, "dbias");
+    job_free(&j);
+}
+
+Test(graph, cudnn_has_an_engine_for_every_packed_shape) {
+    use_graph_stand_in();
+    static const char *const shapes[] = {"1", "7", "4,1", "3,33", "64,1024", "2,65537"};
+    static const sb_dtype dtypes[] = {SB_F32, SB_F16, SB_BF16};
+    for (int i = 0; i < 2 * 6 * 3; i++) {
+        char text[100];
+        snprintf(text, sizeof text, "layer_norm%s/default %s dtype=%d", i % 2 ? "_backward" : "",
+                 shapes[i / 2 % 6], dtypes[i / 12]);
+        job j;
+        run(&j, text);
+        EXPECT_IN(j.plan.note, "engine ");
+        job_free(&j);
+    }
+}
+
+Test(graph, plans_are_shared_only_by_equal_graphs) {
+    use_graph_stand_in();
+    job first;
+    job j;
+    run(&first, "layer_norm/default 6,32 eps=0.5");
+    run(&j, "layer_norm/default 2,3,4,8 dims=2,3 eps=0.125");
+    cr_expect(stand_in.plans_built == 1 && stand_in.eps == 0.125);
+    job_free(&j);
+    run(&j, "layer_norm/default 6,32 dtype=2");
+    cr_expect_eq(stand_in.plans_built, 2);
+    job_free(&j);
+    for (int rows = 7; rows < 307; rows++) {
+        char text[100];
+        snprintf(text, sizeof text, "layer_norm/default %d,32", rows);
+        run(&j, text);
+        job_free(&j);
+    }
+    cr_expect_eq(stand_in.plans_built, 302);
+    cr_expect_eq(first.kernel.run(&first.call, &first.why), SB_OK, "a plan outlives the cache");
+    cr_expect_eq(stand_in.eps, 0.5);
+    job_free(&first);
+}
+
+Test(graph, the_next_choice_is_tried_when_one_does_not_build) {
+    use_graph_stand_in();
+    job j;
+    stand_in.plans_to_refuse = 1;
+    run(&j, "layer_norm/default 8,128");
+    cr_expect(stand_in.plans_to_refuse == 0 && stand_in.plans_built == 1);
+    job_free(&j);
+
+    stand_in.plans_to_refuse = 1000;
+    job_init(&j, "layer_norm/default 8,256");
+    cr_expect_eq(job_prepare(&j), SB_ERROR);
+    EXPECT_IN(j.why.text, "cudnnBackendFinalize(plan_desc) returned "
+                          "CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED");
+}
+
+Test(graph, a_nondeterministic_engine_promises_nothing) {
+    use_graph_stand_in();
+    stand_in.nondeterministic = true;
+    job j;
+    run(&j, "layer_norm/default 8,128");
+    cr_expect_eq(j.plan.promises, 0);
+    EXPECT_IN(j.plan.note, "nondeterministic");
+    job_free(&j);
+}
+
+Test(graph, each_refusal_gives_its_reason) {
+    use_stand_in();
+    expect_declined("layer_norm/default 4,8 dtype=1", "no f64");
+    expect_declined("layer_norm/default 4,8 x=9,1", "which x lacks");
+    expect_declined("layer_norm/default 8,8 x=1,8 y=1,8", "which x lacks");
+    expect_declined("layer_norm/default 4,8 weight=2", "which weight lacks");
+    expect_declined("layer_norm_backward/default 4,8 dy=0,1", "which dy lacks");
+    expect_declined("layer_norm/default 4,2,3 dims=1,2 weight=1,2", "same order in every tensor");
+    job j;
+    job_init(&j, "layer_norm/default 4,8");
+    job_tensor(&j, "bias")->alignment = 8;
+    cr_expect_eq(job_prepare(&j), SB_UNSUPPORTED);
+    EXPECT_IN(j.why.text, "16-byte alignment, and bias has 8");
+}
