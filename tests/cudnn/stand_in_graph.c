@@ -3,6 +3,7 @@
 
 #include <criterion/criterion.h>
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MAX_ITEMS = 24, ATTRIBUTE_LIMIT = 4096 };
@@ -122,6 +123,11 @@ void use_graph_stand_in(void) {
         !dlopen(CUDA_ROOT "/lib64/stubs/libcuda.so", RTLD_NOW)) {
         cr_skip_test("neither a CUDA driver nor the toolkit's stub is installed");
     }
+    /* cuDNN unloads NVRTC when no engine needs it, and its leaks could then not be told from ours.
+     */
+    char nvrtc[32];
+    snprintf(nvrtc, sizeof nvrtc, "libnvrtc.so.%d", CUDART_VERSION / 1000);
+    dlopen(nvrtc, RTLD_NOW);
     use_stand_in();
     if (CUDNN_VERSION < 90800 || sb_cudnn.cudnnGetVersion() < 90800) {
         cr_skip_test("planning with no GPU needs cuDNN 9.8");
