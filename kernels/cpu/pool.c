@@ -3,12 +3,19 @@
 #include "kernels/common/window.h"
 #include "kernels/cpu/cpu.h"
 
-/* A tensor with SB_POOL_RANK dims. */
+enum { WORTH_THREADS = 1 << 18 };
+
+/* A tensor with SB_POOL_RANK dims. One that the op lacks has no data. */
 typedef struct {
     void *data;
     sb_dtype dtype;
     int64_t strides[SB_POOL_RANK];
 } view;
+
+typedef struct {
+    sb_pool pool;
+    view x, y, indices, dy, dx;
+} pool_op;
 
 typedef struct {
     int64_t n, c, at[SB_AXES];
@@ -34,6 +41,10 @@ static int64_t offset_of(const view *v, const point *p) {
            p->at[1] * v->strides[3] + p->at[2] * v->strides[4];
 }
 
+static int64_t *index_at(const pool_op *op, const point *window) {
+    return (int64_t *)op->indices.data + offset_of(&op->indices, window);
+}
+
 static sb_real load(const view *v, const point *p) {
     return sb_load_real(v->data, v->dtype, offset_of(v, p));
 }
@@ -42,18 +53,28 @@ static void store(const view *v, const point *p, sb_real value) {
     sb_store_real(v->data, v->dtype, offset_of(v, p), value);
 }
 
-/* Steps to the next element of x, or of y, in logical order. */
-static void advance(point *p, const sb_pool *pool, bool over_windows) {
-    for (int a = SB_AXES - 1; a >= 0; a--) {
-        if (++p->at[a] < (over_windows ? pool->axes[a].windows : pool->axes[a].size)) {
-            return;
+/* Calls `compute` for each element of y, or of x. */
+static sb_status each_point(const sb_call *call, bool of_y,
+                            void (*compute)(const pool_op *op, const point *p)) {
+    const pool_op op = {sb_pool_of(call->problem), view_of(call, "x"),  view_of(call, "y"),
+                        view_of(call, "indices"),  view_of(call, "dy"), view_of(call, "dx")};
+    const sb_pool *pool = &op.pool;
+    int64_t ends[SB_AXES];
+    for (int a = 0; a < SB_AXES; a++) {
+        ends[a] = of_y ? pool->axes[a].windows : pool->axes[a].size;
+    }
+#pragma omp parallel for if (sb_element_count(call->problem->tensors) >= WORTH_THREADS)
+    for (int64_t plane = 0; plane < pool->batch * pool->channels; plane++) {
+        point p = {plane / pool->channels, plane % pool->channels};
+        for (p.at[0] = 0; p.at[0] < ends[0]; p.at[0]++) {
+            for (p.at[1] = 0; p.at[1] < ends[1]; p.at[1]++) {
+                for (p.at[2] = 0; p.at[2] < ends[2]; p.at[2]++) {
+                    compute(&op, &p);
+                }
+            }
         }
-        p->at[a] = 0;
     }
-    if (++p->c == pool->channels) {
-        p->c = 0;
-        p->n++;
-    }
+    return SB_OK;
 }
 
 static int64_t place_in_plane(const sb_pool *pool, const point *p) {
@@ -141,29 +162,14 @@ static sb_real sum_of(const sb_pool *pool, const view *x, const point *window) {
     return pool->small_window ? total : sb_tree_total(&tree);
 }
 
-sb_status SB_CPU(max_pool)(const sb_call *call, sb_message *why) {
-    (void)why;
-    const sb_pool pool = sb_pool_of(call->problem);
-    const view x = view_of(call, "x");
-    const view y = view_of(call, "y");
-    const view indices = view_of(call, "indices");
-    for (point p = {0}; p.n < pool.batch && pool.channels > 0; advance(&p, &pool, true)) {
-        const point winner = winner_of(&pool, &x, &p);
-        store(&y, &p, load(&x, &winner));
-        ((int64_t *)indices.data)[offset_of(&indices, &p)] = place_in_plane(&pool, &winner);
-    }
-    return SB_OK;
+static void maximum(const pool_op *op, const point *window) {
+    const point winner = winner_of(&op->pool, &op->x, window);
+    store(&op->y, window, load(&op->x, &winner));
+    *index_at(op, window) = place_in_plane(&op->pool, &winner);
 }
 
-sb_status SB_CPU(avg_pool)(const sb_call *call, sb_message *why) {
-    (void)why;
-    const sb_pool pool = sb_pool_of(call->problem);
-    const view x = view_of(call, "x");
-    const view y = view_of(call, "y");
-    for (point p = {0}; p.n < pool.batch && pool.channels > 0; advance(&p, &pool, true)) {
-        store(&y, &p, sum_of(&pool, &x, &p) / divisor_of(&pool, &p));
-    }
-    return SB_OK;
+static void average(const pool_op *op, const point *window) {
+    store(&op->y, window, sum_of(&op->pool, &op->x, window) / divisor_of(&op->pool, window));
 }
 
 /* The windows that have a tap at this coordinate. */
@@ -182,46 +188,45 @@ static progression windows_over(const sb_axis *axis, int64_t at) {
     return found;
 }
 
-/* One element of dx. `indices` is NULL for an average. */
-static sb_real gather(const sb_pool *pool, const view *dy, const view *indices, const point *p) {
+/* One element of dx. Only a maximum has indices. */
+static void gather(const pool_op *op, const point *p) {
     progression over[SB_AXES];
     for (int a = 0; a < SB_AXES; a++) {
-        over[a] = windows_over(&pool->axes[a], p->at[a]);
+        over[a] = windows_over(&op->pool.axes[a], p->at[a]);
     }
-    const int64_t place = place_in_plane(pool, p);
+    const int64_t place = place_in_plane(&op->pool, p);
     sb_real sum = 0;
     for (int64_t d = 0; d < over[0].count; d++) {
         for (int64_t h = 0; h < over[1].count; h++) {
             for (int64_t w = 0; w < over[2].count; w++) {
                 const point window = member(*p, over, d, h, w);
-                if (!indices) {
-                    sum += load(dy, &window) / divisor_of(pool, &window);
-                } else if (((const int64_t *)indices->data)[offset_of(indices, &window)] == place) {
-                    sum += load(dy, &window);
+                if (!op->indices.data) {
+                    sum += load(&op->dy, &window) / divisor_of(&op->pool, &window);
+                } else if (*index_at(op, &window) == place) {
+                    sum += load(&op->dy, &window);
                 }
             }
         }
     }
-    return sum;
+    store(&op->dx, p, sum);
 }
 
-static sb_status backward(const sb_call *call, const view *indices) {
-    const sb_pool pool = sb_pool_of(call->problem);
-    const view dy = view_of(call, "dy");
-    const view dx = view_of(call, "dx");
-    for (point p = {0}; p.n < pool.batch && pool.channels > 0; advance(&p, &pool, false)) {
-        store(&dx, &p, gather(&pool, &dy, indices, &p));
-    }
-    return SB_OK;
+sb_status SB_CPU(max_pool)(const sb_call *call, sb_message *why) {
+    (void)why;
+    return each_point(call, true, maximum);
+}
+
+sb_status SB_CPU(avg_pool)(const sb_call *call, sb_message *why) {
+    (void)why;
+    return each_point(call, true, average);
 }
 
 sb_status SB_CPU(max_pool_backward)(const sb_call *call, sb_message *why) {
     (void)why;
-    const view indices = view_of(call, "indices");
-    return backward(call, &indices);
+    return each_point(call, false, gather);
 }
 
 sb_status SB_CPU(avg_pool_backward)(const sb_call *call, sb_message *why) {
     (void)why;
-    return backward(call, NULL);
+    return each_point(call, false, gather);
 }

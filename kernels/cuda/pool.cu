@@ -124,7 +124,8 @@ constexpr int STRIP = 4;
 /* A thread for STRIP windows, one below the other. Coordinates are clamped and not tested, so all
  * its loads are in flight at once; and a row that two windows share is folded once. */
 template <typename Op, int K, int S>
-__global__ void __launch_bounds__(THREADS) strips(const Op op, const numbering<int> all) {
+__global__ void __launch_bounds__(THREADS, STRIP_BLOCKS)
+    strips(const Op op, const numbering<int> all) {
     point<int> strip;
     if (!all.claim(strip)) {
         return;

@@ -14,6 +14,10 @@ namespace pooling {
 
 constexpr int THREADS = 256;
 
+/* Blocks of a strip kernel for each multiprocessor. Left to itself, the compiler saves registers by
+ * issuing a strip's loads in several batches, each of which waits for memory. */
+constexpr int STRIP_BLOCKS = 4;
+
 template <typename Index>
 struct point {
     Index n, c, d, h, w;

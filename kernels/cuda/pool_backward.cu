@@ -25,13 +25,17 @@ struct operands {
     }
 };
 
-/* An op's `share` is what one window passes back, and `to` is the part that reaches one tap. */
+/* An op's `share` is what one window passes back. It is loaded by `share_of` and divided by
+ * `spread`, and `to` gives the part that reaches one tap. */
 
 template <typename T, typename Index>
 struct maximum : operands<T, Index> {
     struct share {
         sb_accumulator<T> value;
         Index winner;
+
+        __device__ void spread(sb_accumulator<T>) {
+        }
 
         __device__ sb_accumulator<T> to(Index place) const {
             return place == winner ? value : 0;
@@ -53,6 +57,10 @@ struct average : operands<T, Index> {
     struct share {
         sb_accumulator<T> value;
 
+        __device__ void spread(sb_accumulator<T> divisor) {
+            value /= divisor;
+        }
+
         __device__ sb_accumulator<T> to(Index) const {
             return value;
         }
@@ -60,7 +68,7 @@ struct average : operands<T, Index> {
     using operands<T, Index>::operands;
 
     __device__ share share_of(const point<Index> &window) const {
-        return {sb_widen(this->dy[window]) / this->g.template divisor<sb_accumulator<T>>(window)};
+        return {sb_widen(this->dy[window])};
     }
 };
 
@@ -88,20 +96,29 @@ __global__ void __launch_bounds__(THREADS) gather(const Op op, const numbering<I
     each_window(op.g.d, p.d, [&](Index d) {
         each_window(op.g.h, p.h, [&](Index h) {
             each_window(op.g.w, p.w, [&](Index w) {
-                sum += op.share_of({p.n, p.c, d, h, w}).to(place);
+                const point<Index> window = {p.n, p.c, d, h, w};
+                auto share = op.share_of(window);
+                share.spread(op.g.template divisor<typename Op::Real>(window));
+                sum += share.to(place);
             });
         });
     });
     op.finish(p, sum);
 }
 
-constexpr int STRIP = 8;
+/* A strip's length, in window strides. */
+constexpr int STEPS = 4;
 
-/* A thread for STRIP elements of dx, one below the other. Strips are cut from the padded input, so
- * which windows cover which of their rows is known when compiling. */
+__device__ __forceinline__ bool within(int at, int size) {
+    return (unsigned)at < (unsigned)size;
+}
+
+/* A thread for a strip of elements of dx, one below the other. Strips are cut from the padded
+ * input, so which windows cover which of their rows is known when compiling. */
 template <typename Op, int K, int S>
-__global__ void __launch_bounds__(THREADS) gather_strips(const Op op, const numbering<int> all) {
-    static_assert(STRIP % S == 0, "every strip must meet the windows in the same phase");
+__global__ void __launch_bounds__(THREADS, STRIP_BLOCKS)
+    gather_strips(const Op op, const numbering<int> all) {
+    constexpr int STRIP = STEPS * S;
     point<int> strip;
     if (!all.claim(strip)) {
         return;
@@ -110,22 +127,38 @@ __global__ void __launch_bounds__(THREADS) gather_strips(const Op op, const numb
     const int top = strip.h * STRIP - g.h.pad_begin;
     const unsigned column = strip.w + g.w.pad_begin;
 
-    /* How many windows can start before a given one and still overlap it. */
-    constexpr int EARLIER = (K - 1) / S;
-    typename Op::Real sums[STRIP] = {};
+    /* The strip meets a patch of windows, EARLIER of which start above it and to its left. */
+    constexpr int EARLIER = (K - 1) / S, HIGH = EARLIER + STEPS, WIDE = EARLIER + 1;
+    const int first_h = strip.h * STEPS - EARLIER, first_w = (int)(column / S) - EARLIER;
+
+    /* All the loads come first, clamped and not tested, because a division branches. */
+    using Real = typename Op::Real;
+    typename Op::share shares[HIGH][WIDE];
+    Real heights[HIGH], widths[WIDE];
 #pragma unroll
-    for (int i = -EARLIER; i < STRIP / S; i++) {
+    for (int i = 0; i < HIGH; i++) {
 #pragma unroll
-        for (int j = -EARLIER; j <= 0; j++) {
-            const int h = strip.h * (STRIP / S) + i, w = (int)(column / S) + j;
-            const point<int> nearest = {strip.n, strip.c, 0, clamp(h, g.h.windows),
-                                        clamp(w, g.w.windows)};
-            auto share = op.share_of(nearest);
-            const bool covers = nearest.h == h && nearest.w == w && (int)column - w * S < K;
+        for (int j = 0; j < WIDE; j++) {
+            const int h = clamp(first_h + i, g.h.windows), w = clamp(first_w + j, g.w.windows);
+            shares[i][j] = op.share_of({strip.n, strip.c, 0, h, w});
+            heights[i] = g.h.counted(h);
+            widths[j] = g.w.counted(w);
+        }
+    }
+    Real sums[STRIP] = {};
+#pragma unroll
+    for (int i = 0; i < HIGH; i++) {
+#pragma unroll
+        for (int j = 0; j < WIDE; j++) {
+            const bool covers = within(first_h + i, g.h.windows) &&
+                                within(first_w + j, g.w.windows) &&
+                                (int)column - (first_w + j) * S < K;
+            auto share = shares[i][j];
+            share.spread(heights[i] * widths[j]);
             share.value = covers ? share.value : 0;
 #pragma unroll
             for (int r = 0; r < STRIP; r++) {
-                if (r >= i * S && r < i * S + K) {
+                if (within(r - (i - EARLIER) * S, K)) {
                     sums[r] += share.to(g.place_in_plane({0, 0, 0, top + r, strip.w}));
                 }
             }
@@ -133,7 +166,7 @@ __global__ void __launch_bounds__(THREADS) gather_strips(const Op op, const numb
     }
 #pragma unroll
     for (int r = 0; r < STRIP; r++) {
-        if ((unsigned)(top + r) < (unsigned)g.h.size) {
+        if (within(top + r, g.h.size)) {
             op.finish({strip.n, strip.c, 0, top + r, strip.w}, sums[r]);
         }
     }
@@ -147,8 +180,8 @@ sb_status run(const sb_call *call, sb_message *why) {
     return sb_with_dtype(call->problem->dtype, [&](auto zero) {
         using T = decltype(zero);
         const auto launch_strips = [&](auto k, auto s) {
-            const numbering<int> all(dx, 1, sb_ceil_div(axes[1].pad_begin + axes[1].size, STRIP),
-                                     axes[2].size);
+            const numbering<int> all(
+                dx, 1, sb_ceil_div(axes[1].pad_begin + axes[1].size, STEPS * s), axes[2].size);
             return sb_launch(call, why, all.grid(),
                              gather_strips<Op<T, int>, decltype(k)::value, decltype(s)::value>,
                              Op<T, int>(call, pool), all);

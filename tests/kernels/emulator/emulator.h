@@ -29,7 +29,7 @@ struct launch {
 };
 
 /* Returns when the whole grid has finished. */
-void run(const launch &grid);
+void run(const launch &next);
 
 [[noreturn]] void fail(const char *what);
 
