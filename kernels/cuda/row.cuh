@@ -12,6 +12,7 @@
 #ifndef SB_CUDA_ROW_CUH
 #define SB_CUDA_ROW_CUH
 
+#include "kernels/cuda/chunk.cuh"
 #include "kernels/cuda/row_layout.cuh"
 
 /* Names an op's operand: its place in the launch's list, and the type of its elements. */
@@ -36,59 +37,6 @@ struct sb_row_arguments {
     sb_row_operand operands[Op::operands];
 };
 
-/* Floats are widened and narrowed on their way; masks, labels and records are not. */
-template <typename E>
-constexpr bool sb_is_float =
-    std::is_floating_point_v<E> || std::is_same_v<E, __half> || std::is_same_v<E, __nv_bfloat16>;
-
-template <typename E>
-__device__ __forceinline__ auto sb_value_of(E stored) {
-    if constexpr (sb_is_float<E>) {
-        return sb_widen(stored);
-    } else {
-        return stored;
-    }
-}
-
-template <typename E, typename Value>
-__device__ __forceinline__ E sb_stored_as(Value value) {
-    if constexpr (sb_is_float<E>) {
-        return sb_narrow<E>(value);
-    } else {
-        return value;
-    }
-}
-
-template <bool Maximum, typename Real>
-struct sb_combiner {
-    /* Not +0, which would turn a sum of -0 into +0. */
-    static __device__ __forceinline__ Real padding() {
-        return Maximum ? Real(-INFINITY) : Real(-0.0);
-    }
-
-    static __device__ __forceinline__ Real pair(Real a, Real b) {
-        return Maximum ? sb_max(a, b) : a + b;
-    }
-
-    template <int N, typename Term>
-    static __device__ __forceinline__ Real tree(int first, const Term &term) {
-        if constexpr (N == 1) {
-            return term(first);
-        } else {
-            return pair(tree<N / 2>(first, term), tree<N / 2>(first + N / 2, term));
-        }
-    }
-
-    /* Combines the lanes that differ in the bits from `low` up to, but not including, `high`. */
-    static __device__ __forceinline__ Real lanes(Real value, int low, int high) {
-#pragma unroll 1
-        for (int bit = low; bit < high; bit *= 2) {
-            value = pair(value, __shfl_xor_sync(SB_ALL_LANES, value, bit));
-        }
-        return value;
-    }
-};
-
 template <typename Op, sb_row_access Access>
 class sb_row {
   public:
@@ -98,10 +46,13 @@ class sb_row {
     static constexpr int CHUNKS = HELD / CHUNK;
 
     template <typename E>
+    using chunk_of = sb_chunk<E, CHUNK, Access == SB_VECTORS>;
+
+    template <typename E>
     struct terms_of {
-        sb_vector<E, CHUNK> chunks[CHUNKS];
+        chunk_of<E> chunks[CHUNKS];
         __device__ __forceinline__ auto operator[](int i) const {
-            return sb_value_of(chunks[i / CHUNK].at[i % CHUNK]);
+            return chunks[i / CHUNK][i % CHUNK];
         }
     };
 
@@ -175,10 +126,11 @@ class sb_row {
     /* Starts all of an operand's loads at once. */
     template <int I, typename E>
     __device__ __forceinline__ terms_of<E> read(sb_slot<I, E> slot) const {
+        const cursor<E> from = open(slot);
         terms_of<E> terms;
 #pragma unroll
         for (int c = 0; c < CHUNKS; c++) {
-            terms.chunks[c] = load(slot, c);
+            terms.chunks[c] = load(from, c);
         }
         return terms;
     }
@@ -187,23 +139,18 @@ class sb_row {
      * takes fewer registers than read() and suits operands that are in the cache. */
     template <typename Visit, typename... Slots>
     __device__ __forceinline__ void each(Visit visit, Slots... slots) const {
-#pragma unroll
-        for (int c = 0; c < CHUNKS; c++) {
-            visit_chunk(visit, c, load(slots, c)...);
-        }
+        visit_chunks(visit, open(slots)...);
     }
 
     /* Writes term(i, the operands' terms i...) for each term. */
     template <int I, typename E, typename Term, typename... Slots>
     __device__ __forceinline__ void write(sb_slot<I, E> slot, Term term, Slots... slots) const {
+        const cursor<E> to = open(slot);
         sb_vector<E, CHUNK> chunk;
         const auto visit = [&](int i, auto... values) {
             chunk.at[i % CHUNK] = sb_stored_as<E>(term(i, values...));
-            if (Access != SB_VECTORS && exists(i)) {
-                *own(slot, i) = chunk.at[i % CHUNK];
-            }
-            if (Access == SB_VECTORS && i % CHUNK == CHUNK - 1 && exists(i / CHUNK * CHUNK)) {
-                sb_store_vector(own(slot, i / CHUNK * CHUNK), chunk);
+            if (i % CHUNK == CHUNK - 1) {
+                store(to, i / CHUNK, chunk);
             }
         };
         each(visit, slots...);
@@ -227,6 +174,7 @@ class sb_row {
     }
 
   private:
+    static constexpr int ACCESSES = Access == SB_VECTORS ? 1 : CHUNK; /* for each chunk */
     const sb_row_layout &layout;
     const sb_row_operand *operands;
     real *shared;
@@ -275,40 +223,76 @@ class sb_row {
         }
     }
 
-    /* The address of this thread's term i. */
+    /* Where this thread's terms are in one operand. It is worked out once, ahead of the guarded
+     * accesses, or the compiler would repeat the work inside every guard. */
+    template <typename E>
+    struct cursor {
+        E *start; /* of the thread's terms; for SB_ANY_DIMS, of the row */
+        const int64_t *strides;
+    };
+
     template <int I, typename E>
-    __device__ __forceinline__ E *own(sb_slot<I, E> slot, int i) const {
+    __device__ __forceinline__ cursor<E> open(sb_slot<I, E> slot) const {
+        return {Access == SB_ANY_DIMS ? static_cast<E *>(operands[I].data) + offset(slot)
+                                      : address(slot, first),
+                operands[I].along};
+    }
+
+    template <typename E>
+    __device__ __forceinline__ E *locate(cursor<E> in, int c, int v) const {
         if constexpr (Access == SB_ANY_DIMS) {
-            return address(slot, position(i));
+            return in.start + offset_in(layout.along, in.strides, first + v);
         } else {
-            const int64_t stride = Access == SB_VECTORS ? 1 : operands[I].along[0];
-            return address(slot, first) + distance(i / CHUNK * CHUNK) * stride + i % CHUNK * stride;
+            /* In 32 bits, each of these steps is one instruction. */
+            const int stride = (Access == SB_VECTORS ? 1 : (int)in.strides[0]) * (int)sizeof(E);
+            char *chunk =
+                reinterpret_cast<char *>(in.start) + (int64_t)distance(c * CHUNK) * stride;
+            return reinterpret_cast<E *>(chunk + (int64_t)v * stride);
         }
     }
 
-    template <int I, typename E>
-    __device__ __forceinline__ sb_vector<E, CHUNK> load(sb_slot<I, E> slot, int c) const {
-        sb_vector<E, CHUNK> chunk = {};
-        if constexpr (Access == SB_VECTORS) {
-            if (exists(c * CHUNK)) {
-                chunk = sb_load_vector<CHUNK>(own(slot, c * CHUNK));
-            }
-        } else {
+    template <typename E>
+    __device__ __forceinline__ chunk_of<E> load(cursor<E> from, int c) const {
+        chunk_of<E> chunk = {};
 #pragma unroll
-            for (int v = 0; v < CHUNK; v++) {
-                if (exists(c * CHUNK + v)) {
-                    chunk.at[v] = *own(slot, c * CHUNK + v);
-                }
+        for (int v = 0; v < ACCESSES; v++) {
+            const E *place = locate(from, c, v);
+            if (exists(c * CHUNK + v)) {
+                chunk.load(place, v);
             }
         }
         return chunk;
+    }
+
+    template <typename E>
+    __device__ __forceinline__ void store(cursor<E> to, int c,
+                                          const sb_vector<E, CHUNK> &chunk) const {
+#pragma unroll
+        for (int v = 0; v < ACCESSES; v++) {
+            E *place = locate(to, c, v);
+            if (exists(c * CHUNK + v)) {
+                if constexpr (Access == SB_VECTORS) {
+                    sb_store_vector(place, chunk);
+                } else {
+                    *place = chunk.at[v];
+                }
+            }
+        }
+    }
+
+    template <typename Visit, typename... Cursors>
+    __device__ __forceinline__ void visit_chunks(Visit &visit, Cursors... cursors) const {
+#pragma unroll
+        for (int c = 0; c < CHUNKS; c++) {
+            visit_chunk(visit, c, load(cursors, c)...);
+        }
     }
 
     template <typename Visit, typename... Chunks>
     static __device__ __forceinline__ void visit_chunk(Visit &visit, int c, Chunks... chunks) {
 #pragma unroll
         for (int v = 0; v < CHUNK; v++) {
-            visit(c * CHUNK + v, sb_value_of(chunks.at[v])...);
+            visit(c * CHUNK + v, chunks[v]...);
         }
     }
 
@@ -323,7 +307,7 @@ class sb_row {
         if (!layout.wide) {
             return total;
         }
-        total = reduce_blocks<Maximum>(total);
+        total = reduce_blocks<Maximum>(total, reduction);
         if (stage == layout.stage && (int)threadIdx.x == column() && row < layout.count) {
             const int64_t list = (reduction - earlier_reductions) * layout.count + row;
             static_cast<real *>(layout.partials)[list * layout.parts.value + part] = total;
@@ -357,8 +341,8 @@ class sb_row {
         return combine::lanes(total, team << log_columns(), layout.lanes);
     }
 
-    __device__ __forceinline__ void barrier() const {
-        if (layout.cluster > 1) {
+    __device__ __forceinline__ void barrier(bool with_peers) const {
+        if (with_peers && layout.cluster > 1) {
             sb_cluster_sync();
         } else {
             __syncthreads();
@@ -366,9 +350,11 @@ class sb_row {
     }
 
     /* Combines the warps' totals, and then the cluster's blocks'. The warps' are read only between
-     * the barriers and the blocks' are written only there, so the next reduction can reuse both. */
+     * the two barriers, so the next reduction can reuse their places. A peer may be one reduction
+     * ahead, so the blocks' totals alternate between two sets of places. */
     template <bool Maximum>
-    __device__ __forceinline__ real reduce_blocks(real total) const {
+    __device__ __forceinline__ real reduce_blocks(real total, int reduction) const {
+        const int set = SB_ROW_MAX_WARPS + reduction % 2 * SB_ROW_MAX_CLUSTER;
         using combine = sb_combiner<Maximum, real>;
         const int lane = (int)threadIdx.x % SB_WARP;
         const int warp = (int)threadIdx.x / SB_WARP;
@@ -377,20 +363,20 @@ class sb_row {
         if (lane == column()) {
             own_column[warp] = total;
         }
-        barrier();
+        barrier(reduction == 0); /* the peers must have started before they are written to */
 #pragma unroll 1
         for (int c = warp; c < 1 << log_columns(); c += warps) {
             real *totals = shared + c * SB_ROW_SHARED;
             total = lane < warps ? totals[lane] : combine::padding();
             total = combine::lanes(total, 1, SB_ROW_MAX_WARPS);
             if (layout.cluster == 1 && lane == 0) {
-                totals[SB_ROW_MAX_WARPS] = total;
+                totals[set] = total;
             } else if (lane < layout.cluster) {
-                *sb_cluster_peer(totals + SB_ROW_MAX_WARPS + part, lane) = total;
+                *sb_cluster_peer(totals + set + part, lane) = total;
             }
         }
-        barrier();
-        const real *blocks = own_column + SB_ROW_MAX_WARPS;
+        barrier(true);
+        const real *blocks = own_column + set;
         if (layout.cluster == 1) {
             return blocks[0];
         }

@@ -76,6 +76,11 @@ sb_row_access choose_access(const sb_row_layout &layout, const sb_row_needs &nee
     if (layout.terms < 8 || layout.along.rank > 1 || layout.across.rank > 2) {
         return SB_ANY_DIMS;
     }
+    for (int k = 0; k < list.count; k++) {
+        if (list.operands[k].along[0] > INT32_MAX / list.sources[k].element_bytes) {
+            return SB_ANY_DIMS;
+        }
+    }
     const int chunk = sb_chunk_terms(SB_VECTORS, needs.element_bytes);
     bool vectors = layout.terms % chunk == 0;
     for (int k = 0; vectors && k < list.count; k++) {
@@ -191,6 +196,7 @@ sb_row_source sb_row_job::tensor(const char *name, sb_extent extent) const {
 sb_row_source sb_row_job::row_scratch(size_t element_bytes) {
     sb_row_source source = packed_source(rows, SB_PER_ROW);
     source.data = reserve(rows.count * element_bytes);
+    source.element_bytes = (int)element_bytes;
     return source;
 }
 

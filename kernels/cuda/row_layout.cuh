@@ -22,14 +22,14 @@ constexpr int SB_ROW_MAX_WARPS = 16;
 constexpr int SB_ROW_MAX_THREADS = SB_ROW_MAX_WARPS * SB_WARP;
 constexpr int SB_ROW_MAX_CLUSTER = 8;
 
-/* The shared memory for one column of a tile, in accumulators: a total from each warp and from
+/* The shared memory for one column of a tile, in accumulators: a total from each warp and two from
  * each block. It is odd, to spread the columns over the banks. */
-constexpr int SB_ROW_SHARED = SB_ROW_MAX_WARPS + SB_ROW_MAX_CLUSTER + 1;
+constexpr int SB_ROW_SHARED = SB_ROW_MAX_WARPS + 2 * SB_ROW_MAX_CLUSTER + 1;
 
 /* How a kernel finds its terms, from the fastest way to the most general. */
 enum sb_row_access {
     SB_VECTORS, /* every chunk is whole, adjacent in memory and aligned */
-    SB_STRIDED, /* one stride along the row, and at most two across the rows */
+    SB_STRIDED, /* one stride, under 2 GB, along the row, and at most two across the rows */
     SB_ANY_DIMS /* any strides; a thread holds one chunk */
 };
 

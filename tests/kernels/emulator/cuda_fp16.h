@@ -8,6 +8,7 @@ struct __half {
     uint16_t bits;
 };
 
+#define __ushort_as_half(bits) (__half{bits})
 #define __half2float(stored) sb_f16_value((stored).bits)
 #define __float2half_rn(value) (__half{sb_f16_bits((float)(value))})
 
