@@ -14,6 +14,21 @@ test('philox', executable(
   dependencies: [criterion, have_cuda ? cuda_headers : []],
 ), env: test_env)
 
+test('number', executable(
+  'test_number', 'test_number.c',
+  include_directories: includes,
+  dependencies: [criterion, libm],
+), env: test_env)
+
+foreach bits : ['32', '64']
+  test('arithmetic_f' + bits, executable(
+    'test_arithmetic_f' + bits, 'test_arithmetic.c',
+    c_args: '-DSB_REAL_BITS=' + bits,
+    include_directories: includes,
+    dependencies: [criterion, mpfr, libm],
+  ), env: test_env)
+endforeach
+
 twins = static_library(
   'twins', 'twins.c',
   c_args: [

@@ -1,0 +1,64 @@
+/* The 16-bit conversions of <samebits/number.h>, at every value and every rounding boundary. */
+#include <criterion/criterion.h>
+#include <float.h>
+#include <math.h>
+#include <samebits/number.h>
+
+/* IEEE 754's value for a code with no sign. Infinity's code gives the next power of two. */
+static double magnitude(int code, int fraction) {
+    const int bias = (1 << (14 - fraction)) - 1;
+    const int exponent = code >> fraction;
+    const int digits = code % (1 << fraction) + (exponent > 0 ? 1 << fraction : 0);
+    return ldexp(digits, (exponent > 0 ? exponent : 1) - bias - fraction);
+}
+
+static void check_rounding(sb_dtype dtype, double value, int code) {
+    uint16_t stored[2] = {0};
+    sb_store(stored, dtype, 0, value);
+    sb_store(stored, dtype, 1, -value);
+    if (stored[0] != code || stored[1] != (isnan(value) ? code : code | 0x8000)) {
+        cr_assert_fail("%a gave %#x and its negative %#x, not %#x", value, stored[0], stored[1],
+                       code);
+    }
+}
+
+static void check_reading(sb_dtype dtype, int code, double value) {
+    const uint16_t stored[2] = {code, code | 0x8000};
+    for (int i = 0; i < 2; i++) {
+        const double got = sb_load(stored, dtype, i);
+        if (isnan(value) ? !isnan(got) : sb_f64_bits(got) != sb_f64_bits(i ? -value : value)) {
+            cr_assert_fail("%#x was read as %a", stored[i], got);
+        }
+    }
+}
+
+static void check_format(sb_dtype dtype, int fraction) {
+    const int infinity = 0x7FFF >> fraction << fraction;
+    for (int code = 0; code < infinity; code++) {
+        const double value = magnitude(code, fraction);
+        const double midpoint = (value + magnitude(code + 1, fraction)) / 2;
+        check_reading(dtype, code, value);
+        check_rounding(dtype, value, code);
+        /* Rounding through f32 would take both of these for the midpoint. */
+        check_rounding(dtype, nextafter(midpoint, 0), code);
+        check_rounding(dtype, nextafter(midpoint, INFINITY), code + 1);
+        check_rounding(dtype, midpoint, code + code % 2);
+    }
+    for (int code = infinity; code <= 0x7FFF; code++) {
+        check_reading(dtype, code, code == infinity ? INFINITY : NAN);
+    }
+    check_rounding(dtype, DBL_TRUE_MIN, 0);
+    check_rounding(dtype, DBL_MAX, infinity);
+    check_rounding(dtype, INFINITY, infinity);
+    check_rounding(dtype, NAN, 0x7FFF);
+}
+
+Test(number, f16) {
+    check_format(SB_F16, 10);
+    cr_assert_eq(sb_f16_bits(65504), 0x7BFF);
+}
+
+Test(number, bf16) {
+    check_format(SB_BF16, 7);
+    cr_assert_eq(sb_bf16_bits(1), 0x3F80);
+}
