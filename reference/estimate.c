@@ -30,17 +30,22 @@ sb_truth *sb_truth_start(sb_eval *eval, int tensor, sb_origin origin) {
     return ok ? truth : NULL;
 }
 
-/* Each add errs by at most a roundoff of its partial sum. On random terms those errors add like a
- * random walk, but for a drift once the partial sums' spacing nears the spread of the terms. */
-static sb_real typical_error(const sb_sum *sum, double roundoff) {
-    sb_real n = (sb_real)sum->count;
-    sb_real total = fabsl(sum->total);
-    sb_real walk = sqrtl(n) * (7 * sqrtl(sum->squares) + 3.5L * total);
-    sb_real variance = (sum->squares - total * total / n) / n;
+/* Once the spacing of partial sums near `total` approaches the spread of the terms, adding them
+ * rounds the same way too often. */
+static sb_real drift(const sb_sum *terms, sb_real total, double roundoff) {
+    sb_real n = (sb_real)terms->count;
+    sb_real variance = (terms->squares - terms->total * terms->total / n) / n;
     sb_real spread = variance > 0 ? sqrtl(variance) : 0;
     sb_real half_spacing = roundoff * total;
-    sb_real drift = half_spacing < 4 * spread ? half_spacing / (4 * spread) : 1;
-    return walk + n * total * drift;
+    return n * total * (half_spacing < 4 * spread ? half_spacing / (4 * spread) : 1);
+}
+
+/* Each add errs by at most a roundoff of its partial sum. On random terms those errors add like a
+ * random walk. */
+static sb_real typical_error(const sb_sum *sum, double roundoff) {
+    sb_real total = fabsl(sum->total);
+    sb_real walk = sqrtl((sb_real)sum->count) * (7 * sqrtl(sum->squares) + 3.5L * total);
+    return walk + drift(sum, total, roundoff);
 }
 
 /* Terms are taken to add without rounding if the accumulator holds the sums of both signs. */
@@ -79,6 +84,21 @@ sb_estimate sb_mean_estimate(const sb_sum *sum, int64_t divisor, const sb_arithm
         for (int k = 0; k < SB_KINDS; k++) {
             result.error[k] = result.error[k] / (double)divisor + dividing;
         }
+    }
+    return result;
+}
+
+sb_estimate sb_mixture_estimate(const sb_sum parts[2], int64_t divisor,
+                                const sb_arithmetic *arithmetic) {
+    sb_sum all = {parts[0].total + parts[1].total, parts[0].size + parts[1].size,
+                  parts[0].squares + parts[1].squares, parts[0].special + parts[1].special,
+                  parts[0].count + parts[1].count};
+    sb_estimate result = sb_mean_estimate(&all, divisor, arithmetic);
+    if (parts[0].count > 0 && parts[1].count > 0) {
+        sb_real apart = drift(&parts[0], fabsl(all.total), arithmetic->roundoff) +
+                        drift(&parts[1], fabsl(all.total), arithmetic->roundoff);
+        result.error[SB_TYPICAL] =
+            fmin(result.error[SB_TYPICAL] + (double)(apart / divisor), result.error[SB_WORST_CASE]);
     }
     return result;
 }

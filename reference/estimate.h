@@ -99,6 +99,10 @@ sb_estimate sb_sum_estimate(const sb_sum *sum, const sb_arithmetic *arithmetic);
 /* The sum over `divisor`, whether the total is divided or each term. */
 sb_estimate sb_mean_estimate(const sb_sum *sum, int64_t divisor, const sb_arithmetic *arithmetic);
 
+/* The same for terms of two populations, each of which may cluster. */
+sb_estimate sb_mixture_estimate(const sb_sum parts[2], int64_t divisor,
+                                const sb_arithmetic *arithmetic);
+
 /* A sum of terms that have errors of their own. Start from {0}. */
 typedef struct {
     sb_sum sum;

@@ -59,21 +59,21 @@ static double rstd_error(const norm_job *job, sb_real v, sb_real down, sb_real u
     return (double)fmaxl(fall / (low * (1 + low)), up / v / (high * (1 + high)));
 }
 
-/* `drift` is the sum of each element's error times its distance from the mean. */
-static void size_variance_error(const norm_job *job, moments *m, const sb_sum *squares,
-                                sb_real drift, double largest_error) {
+/* `inherited_spread` is the sum of each element's error times its distance from the mean. */
+static void size_variance_error(const norm_job *job, moments *m, const sb_estimate *variance,
+                                sb_real inherited_spread, double largest_error) {
     const sb_arithmetic *arithmetic = &job->arithmetic;
     sb_real n = (sb_real)job->n;
-    sb_estimate variance = sb_mean_estimate(squares, job->n, arithmetic);
-    sb_real v = variance.value + job->eps;
-    m->summing = variance.summing > m->mean_summing ? variance.summing : m->mean_summing;
+
+    sb_real v = variance->value + job->eps;
+    m->summing = variance->summing > m->mean_summing ? variance->summing : m->mean_summing;
     /* Welford's method meets the mean's error to first order; on random inputs, with random signs.
      */
     sb_real coherence[SB_KINDS] = {1, fminl(1, 8 / sqrtl(n))};
     bool lost = v < 4 * arithmetic->smallest;
     for (int k = 0; k < SB_KINDS; k++) {
-        sb_real down = variance.error[k] + 6 * variance.value + 2 * drift / n + arithmetic->flush +
-                       2 * coherence[k] * m->deviation * m->mean_error[k];
+        sb_real down = variance->error[k] + 6 * variance->value + 2 * inherited_spread / n +
+                       arithmetic->flush + 2 * coherence[k] * m->deviation * m->mean_error[k];
         sb_real shift = (sb_real)m->mean_error[k] + largest_error;
         sb_real up = down + arithmetic->roundoff * shift * shift;
         /* Adding eps, a square root and a division. */
@@ -93,30 +93,31 @@ static moments moments_of(const norm_job *job, int64_t row, element *z) {
         inherited += z[j].error;
         largest_error = z[j].error > largest_error ? z[j].error : largest_error;
     }
-    sb_sum sum = {0};
+    sb_sum sums[2] = {0}; /* of the dropped and of the kept */
     for (int64_t j = 0; j < job->n; j++) {
-        sb_sum_add(&sum, z[j].value);
+        sb_sum_add(&sums[z[j].kept], z[j].value);
     }
-    sb_estimate mean = sb_mean_estimate(&sum, job->n, arithmetic);
+    sb_real size = sums[0].size + sums[1].size;
+    sb_estimate mean = sb_mixture_estimate(sums, job->n, arithmetic);
     moments m = {.mean = mean.value, .mean_summing = mean.summing};
     /* Merging partial means rounds three times at each level of a tree. */
-    double merging = (double)((2 + 3 * log2((double)job->n)) * sum.size / job->n);
+    double merging = (double)((2 + 3 * log2((double)job->n)) * size / job->n);
     for (int k = 0; k < SB_KINDS; k++) {
         m.mean_error[k] = mean.error[k] + merging + inherited / (double)job->n + arithmetic->flush;
     }
     /* A running mean turns an infinity into NaN, and takes differences that can overflow. */
-    m.mean_range = sb_range_of(2 * sum.size + fabs(sum.special), arithmetic);
-    sb_sum squares = {0};
-    sb_real drift = 0;
+    m.mean_range = sb_range_of(2 * size + fabs(sums[0].special + sums[1].special), arithmetic);
+    sb_sum squares[2] = {0};
+    sb_real inherited_spread = 0;
     for (int64_t j = 0; j < job->n; j++) {
         sb_real distance = z[j].value - m.mean;
-        sb_sum_add(&squares, distance * distance);
-        drift += fabsl(distance) * z[j].error;
+        sb_sum_add(&squares[z[j].kept], distance * distance);
+        inherited_spread += fabsl(distance) * z[j].error;
     }
-    sb_real variance = (squares.total + squares.special) / job->n;
-    m.deviation = (double)sqrtl(variance);
-    m.rstd = 1 / sqrtl(variance + job->eps);
-    size_variance_error(job, &m, &squares, drift, largest_error);
+    sb_estimate variance = sb_mixture_estimate(squares, job->n, arithmetic);
+    m.deviation = (double)sqrtl(variance.value);
+    m.rstd = 1 / sqrtl(variance.value + job->eps);
+    size_variance_error(job, &m, &variance, inherited_spread, largest_error);
     return m;
 }
 

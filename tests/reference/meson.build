@@ -1,0 +1,9 @@
+trial = declare_dependency(
+  link_with: static_library('trial', 'trial.c', 'models.c', dependencies: [reference, criterion]),
+  dependencies: [reference, criterion],
+)
+
+foreach name : ['resolve', 'values', 'bounds']
+  test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: trial),
+       env: test_env, timeout: 300)
+endforeach
