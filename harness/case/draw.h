@@ -36,28 +36,43 @@ SB_INLINE double sb_draw_log(double x) {
     return (double)exponent * 0.6931471805599453 + s * series;
 }
 
-/* A standard normal value, by Peter Acklam's rational approximation of the inverse distribution
- * function, whose relative error is about 1e-9. */
-SB_INLINE double sb_draw_normal(uint64_t bits) {
-    double q = (double)(int64_t)bits * 0x1p-64; /* the probability, less a half */
+/* Standard normal values come from Peter Acklam's rational approximation of the inverse
+ * distribution function, whose relative error is about 1e-9. It has one formula for the middle 95%
+ * and one for the tails; `q` is the probability less a half. */
+SB_INLINE double sb_draw_centred(uint64_t bits) {
+    return (double)(int64_t)bits * 0x1p-64;
+}
+
+SB_INLINE int sb_is_in_tail(double q) {
+    return q * q > 0.47575 * 0.47575;
+}
+
+SB_INLINE double sb_normal_middle(double q) {
     double r = q * q;
-    if (r <= 0.47575 * 0.47575) {
-        double above = (-3.969683028665376e+01 * r + 2.209460984245205e+02) * r;
-        double below = (-5.447609879822406e+01 * r + 1.615858368580409e+02) * r;
-        above = ((above - 2.759285104469687e+02) * r + 1.383577518672690e+02) * r;
-        below = ((below - 1.556989798598866e+02) * r + 6.680131188771972e+01) * r;
-        above = (above - 3.066479806614716e+01) * r + 2.506628277459239e+00;
-        below = (below - 1.328068155288572e+01) * r + 1;
-        return above * q / below;
-    }
-    uint64_t from_end = (q < 0 ? bits : ~bits) & ~(1ULL << 63);
+    double above = (-3.969683028665376e+01 * r + 2.209460984245205e+02) * r;
+    double below = (-5.447609879822406e+01 * r + 1.615858368580409e+02) * r;
+    above = ((above - 2.759285104469687e+02) * r + 1.383577518672690e+02) * r;
+    below = ((below - 1.556989798598866e+02) * r + 6.680131188771972e+01) * r;
+    above = (above - 3.066479806614716e+01) * r + 2.506628277459239e+00;
+    below = (below - 1.328068155288572e+01) * r + 1;
+    return above * q / below;
+}
+
+SB_INLINE double sb_normal_tail(uint64_t bits) {
+    int negative = (int)(bits >> 63);
+    uint64_t from_end = (negative ? bits : ~bits) & ~(1ULL << 63);
     double t = sqrt(-2 * sb_draw_log(((double)(int64_t)from_end + 0.5) * 0x1p-64));
     double above = (-7.784894002430293e-03 * t - 3.223964580411365e-01) * t;
     double below = (7.784695709041462e-03 * t + 3.224671290700398e-01) * t;
     above = ((above - 2.400758277161838e+00) * t - 2.549732539343734e+00) * t;
     below = ((below + 2.445134137142996e+00) * t + 3.754408661907416e+00) * t + 1;
     above = (above + 4.374664141464968e+00) * t + 2.938163982698783e+00;
-    return q < 0 ? above / below : -above / below;
+    return negative ? above / below : -above / below;
+}
+
+SB_INLINE double sb_draw_normal(uint64_t bits) {
+    double q = sb_draw_centred(bits);
+    return sb_is_in_tail(q) ? sb_normal_tail(bits) : sb_normal_middle(q);
 }
 
 /* Measured from the point nearest to zero, so that small values keep a full mantissa. */

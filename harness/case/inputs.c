@@ -40,8 +40,6 @@ static recipe recipe_for(const sb_case *c, int t) {
 
 static double draw(const recipe *r, sb_dtype dtype, uint64_t bits) {
     switch (r->fill) {
-    case SB_FILL_NORMAL:
-        return r->a + r->b * sb_draw_normal(bits);
     case SB_FILL_UNIFORM:
         return sb_draw_uniform(bits, r->a, r->b);
     case SB_FILL_INTEGERS: {
@@ -53,23 +51,61 @@ static double draw(const recipe *r, sb_dtype dtype, uint64_t bits) {
     }
 }
 
-/* Short, separate loops let the processor overlap one element's work with the next one's. */
-static void fill_chunk(const recipe *r, sb_array *array, int64_t first) {
-    int count = array->count - first < CHUNK ? (int)(array->count - first) : CHUNK;
-    if (r->fill == SB_FILL_CONSTANT || r->fill == SB_FILL_RAMP) {
-        for (int64_t i = first; i < first + count; i++) {
-            sb_put(array, i, r->fill == SB_FILL_RAMP ? r->a + r->b * (double)i : r->a);
-        }
-        return;
+/* sb_draw_normal for many, arranged so that the common formula runs without branches. */
+static void draw_normals(const recipe *r, const uint64_t *bits, int count, double *values) {
+    int tails[CHUNK];
+    int tail_count = 0;
+    for (int i = 0; i < count; i++) {
+        values[i] = sb_draw_centred(bits[i]);
+        tails[tail_count] = i;
+        tail_count += sb_is_in_tail(values[i]);
     }
+    const double mean = r->a;
+    const double std = r->b;
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        values[i] = mean + std * sb_normal_middle(values[i]);
+    }
+    for (int i = 0; i < tail_count; i++) {
+        values[tails[i]] = mean + std * sb_normal_tail(bits[tails[i]]);
+    }
+}
+
+static void draw_chunk(const recipe *r, sb_dtype dtype, int64_t first, int count, double *values) {
     uint64_t bits[CHUNK] = {0};
     for (int i = 0; i < count; i += 2) {
         sb_philox_block block = sb_philox(r->seed, r->stream, (uint64_t)(first + i) / 2);
         bits[i] = sb_draw_bits(block, 0);
         bits[i + 1] = sb_draw_bits(block, 1);
     }
+    if (r->fill == SB_FILL_NORMAL) {
+        draw_normals(r, bits, count, values);
+        return;
+    }
     for (int i = 0; i < count; i++) {
-        sb_put(array, first + i, draw(r, array->dtype, bits[i]));
+        values[i] = draw(r, dtype, bits[i]);
+    }
+}
+
+static void fill_chunk(const recipe *r, sb_array *array, int64_t first) {
+    int count = array->count - first < CHUNK ? (int)(array->count - first) : CHUNK;
+    double values[CHUNK];
+    if (r->fill == SB_FILL_CONSTANT || r->fill == SB_FILL_RAMP) {
+        for (int i = 0; i < count; i++) {
+            values[i] = r->fill == SB_FILL_RAMP ? r->a + r->b * (double)(first + i) : r->a;
+        }
+    } else {
+        draw_chunk(r, array->dtype, first, count, values);
+    }
+    if (array->dtype == SB_F32) {
+#pragma omp simd
+        for (int i = 0; i < count; i++) {
+            sb_store(array->data, SB_F32, first + i, values[i]);
+        }
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        sb_put(array, first + i, values[i]);
     }
 }
 

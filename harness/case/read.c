@@ -258,7 +258,9 @@ static void read_settings(sb_reader *r, const cJSON *const *members) {
     c->layout = layout > 0 ? (sb_layout)layout : SB_ROW_MAJOR;
     int tier = members[TIER] ? sb_read_word(r, members[TIER], "tier", sb_tier_words) : 0;
     c->tier = tier > 0 ? (sb_tier)tier : SB_SMOKE;
-    read_require(r, members[REQUIRE]);
+    if (members[REQUIRE] != NULL) {
+        read_require(r, members[REQUIRE]);
+    }
     if (members[SWEEP] != NULL) {
         sb_mistake_at(r->mistakes, sb_json_line(members[SWEEP]),
                       "a sweep is not allowed here; a case in a file may have one");

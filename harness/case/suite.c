@@ -241,7 +241,7 @@ static cJSON *first_case(cJSON *root, sb_mistakes *mistakes) {
         sb_mistake_at(mistakes, sb_json_line(members[0] != NULL ? members[0] : root),
                       "\"cases\" must be a list in [ ]");
     }
-    return cJSON_IsArray(members[0]) ? members[0]->child : NULL;
+    return members[0] != NULL && cJSON_IsArray(members[0]) ? members[0]->child : NULL;
 }
 
 static void load_file(loader *l, const char *path, bool regular) {

@@ -206,7 +206,7 @@ static void add_plain(sb_text *label, const char *word) {
 }
 
 static const char *param_name(const sb_op *op, const char *name) {
-    int param = sb_find_param(op, name);
+    int param = op != NULL ? sb_find_param(op, name) : -1;
     return param >= 0 ? op->params[param].name : name;
 }
 
