@@ -1,7 +1,6 @@
 /* layer_norm and bias_dropout_add_layer_norm, and their gradients. */
+#include "kernels/common/keep.h"
 #include "kernels/cpu/rows.h"
-
-#include <samebits/philox.h>
 
 typedef struct {
     sb_real mean, rstd;
@@ -13,8 +12,7 @@ typedef struct {
     sb_view dy, dx, dx_bias, dresidual, dweight, dbias;
     sb_real eps;
     bool fused;
-    sb_real scale;
-    uint64_t seed, offset, threshold;
+    sb_keep_rule keep;
     row_statistics *statistics; /* the gradient's first pass leaves them for its second */
 } norm_op;
 
@@ -22,7 +20,6 @@ typedef struct {
 static norm_op norm_views(const sb_call *call, const sb_rows *rows, bool crosswise) {
     const sb_extent affine = crosswise ? SB_PER_ROW : SB_PER_TERM;
     const sb_extent statistic = crosswise ? SB_PER_TERM : SB_PER_ROW;
-    const sb_param *p = sb_param_named(call->problem, "p");
     norm_op op = {
         .x = sb_view_of(call, rows, "x", SB_PER_ELEMENT),
         .x_bias = sb_view_of(call, rows, "x_bias", affine),
@@ -40,13 +37,10 @@ static norm_op norm_views(const sb_call *call, const sb_rows *rows, bool crosswi
         .dweight = sb_view_of(call, rows, "dweight", affine),
         .dbias = sb_view_of(call, rows, "dbias", affine),
         .eps = (sb_real)sb_param_named(call->problem, "eps")->real,
-        .fused = p != NULL,
+        .fused = sb_param_named(call->problem, "p") != NULL,
     };
     if (op.fused) {
-        op.scale = (sb_real)(1 / (1 - p->real));
-        op.seed = call->problem->seed;
-        op.offset = (uint64_t)sb_param_named(call->problem, "offset")->ints[0];
-        op.threshold = sb_keep_threshold(p->real);
+        op.keep = sb_keep_rule_of(call->problem);
     }
     return op;
 }
@@ -54,16 +48,16 @@ static norm_op norm_views(const sb_call *call, const sb_rows *rows, bool crosswi
 static void draw_mask(const norm_op *op, int64_t row, int64_t n, sb_real *kept) {
     sb_philox_block block;
     for (int64_t j = 0; j < n; j++) {
-        uint64_t position = op->offset + (uint64_t)(row * n + j);
+        uint64_t position = op->keep.offset + (uint64_t)(row * n + j);
         if (j == 0 || position % 4 == 0) {
-            block = sb_philox(op->seed, 0, position / 4);
+            block = sb_philox(op->keep.seed, 0, position / 4);
         }
-        kept[j] = block.word[position % 4] < op->threshold;
+        kept[j] = block.word[position % 4] < op->keep.threshold;
     }
 }
 
 static sb_real drop(const norm_op *op, sb_real kept, sb_real value) {
-    return kept != 0 ? value * op->scale : 0;
+    return kept != 0 ? value * (sb_real)op->keep.scale : 0;
 }
 
 /* Fills x with what is to be normalised. Only the fused op reads `kept`, and uses `spare`. */

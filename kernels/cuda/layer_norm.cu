@@ -2,8 +2,6 @@
 #include "kernels/cuda/layer_norm.cuh"
 #include "kernels/cuda/random.cuh"
 
-#include <samebits/philox.h>
-
 namespace {
 
 template <typename T, int Held>
@@ -56,18 +54,18 @@ struct fused_norm : norm_op<T, 16> {
     using MASK = sb_slot<6, uint8_t>;
     using INDEX = sb_slot<7, void>;
     static constexpr int operands = 8;
-    uint64_t seed, offset, threshold;
+    sb_keep_rule keep;
 
     /* Bit i is set if term i is kept. The dims are trailing, so a chunk's words are adjacent. */
     template <typename Row>
     __device__ __forceinline__ uint32_t draw_mask(const Row &row) const {
-        const uint64_t start = offset + row.offset(INDEX());
+        const uint64_t start = keep.offset + row.offset(INDEX());
         uint32_t kept = 0;
 #pragma unroll 1
         for (int i = 0; i < Row::HELD; i += 4) {
-            const uint4 words = sb_draw_words(seed, start + row.position(i));
-            kept |= ((words.x < threshold) | (words.y < threshold) << 1 |
-                     (words.z < threshold) << 2 | (words.w < threshold) << 3)
+            const uint4 words = sb_draw_words(keep.seed, start + row.position(i));
+            kept |= ((words.x < keep.threshold) | (words.y < keep.threshold) << 1 |
+                     (words.z < keep.threshold) << 2 | (words.w < keep.threshold) << 3)
                     << i;
         }
         return kept;
@@ -105,9 +103,7 @@ void fused(sb_row_job &job) {
     sb_with_dtype(problem->dtype, [&](auto zero) {
         using T = decltype(zero);
         const fused_norm<T> op = {{{}, sb_norm_constants<sb_accumulator<T>>(problem)},
-                                  problem->seed,
-                                  (uint64_t)sb_param_named(problem, "offset")->ints[0],
-                                  sb_keep_threshold(sb_param_named(problem, "p")->real)};
+                                  sb_keep_rule_of(problem)};
         job.launch(op, {job.tensor("x"), job.tensor("weight", SB_PER_TERM),
                         job.tensor("bias", SB_PER_TERM), job.tensor("y"),
                         job.tensor("x_bias", SB_PER_TERM), job.tensor("residual"),

@@ -2,6 +2,7 @@
 #ifndef SB_CUDA_LAYER_NORM_CUH
 #define SB_CUDA_LAYER_NORM_CUH
 
+#include "kernels/common/keep.h"
 #include "kernels/cuda/row_job.cuh"
 
 template <typename Real>
@@ -10,9 +11,8 @@ struct sb_norm_constants {
     Real scale; /* of what dropout keeps */
 
     explicit sb_norm_constants(const sb_problem *problem) {
-        const sb_param *p = sb_param_named(problem, "p");
         eps = (Real)sb_param_named(problem, "eps")->real;
-        scale = p ? (Real)(1 / (1 - p->real)) : 1;
+        scale = sb_param_named(problem, "p") ? (Real)sb_keep_rule_of(problem).scale : 1;
     }
 
     __device__ __forceinline__ Real drop(bool kept, Real value) const {
