@@ -1,6 +1,7 @@
 #include "harness/base/base.h"
 
 #include <cJSON.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
@@ -49,7 +50,7 @@ static void reserve(sb_text *text, size_t more) {
     }
 }
 
-static void add_formatted(sb_text *text, const char *format, va_list args) {
+void sb_text_add_va(sb_text *text, const char *format, va_list args) {
     va_list again;
     va_copy(again, args);
     int length = vsnprintf(NULL, 0, format, args);
@@ -64,7 +65,7 @@ static void add_formatted(sb_text *text, const char *format, va_list args) {
 void sb_text_add(sb_text *text, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    add_formatted(text, format, args);
+    sb_text_add_va(text, format, args);
     va_end(args);
 }
 
@@ -72,7 +73,7 @@ char *sb_format(const char *format, ...) {
     sb_text text = {0};
     va_list args;
     va_start(args, format);
-    add_formatted(&text, format, args);
+    sb_text_add_va(&text, format, args);
     va_end(args);
     return sb_text_take(&text);
 }
@@ -131,6 +132,10 @@ sb_digest sb_digest_of(const void *bytes, size_t count) {
     snprintf(digest.hex, sizeof digest.hex, "%016" PRIx64 "%016" PRIx64, (uint64_t)hash.high64,
              (uint64_t)hash.low64);
     return digest;
+}
+
+bool sb_glob_matches(const char *glob, const char *text) {
+    return strcmp(glob, text) == 0 || fnmatch(glob, text, 0) == 0;
 }
 
 double sb_now(void) {

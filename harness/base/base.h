@@ -34,6 +34,8 @@ typedef struct {
 } sb_text;
 
 __attribute__((format(printf, 2, 3))) void sb_text_add(sb_text *text, const char *format, ...);
+__attribute__((format(printf, 2, 0))) void sb_text_add_va(sb_text *text, const char *format,
+                                                          va_list args);
 void sb_text_append(sb_text *text, const char *bytes, size_t count);
 /* Adds "[1, 2, 3]". */
 void sb_text_add_list(sb_text *text, const int64_t *values, int count);
@@ -51,6 +53,9 @@ typedef struct {
     char hex[33];
 } sb_digest;
 sb_digest sb_digest_of(const void *bytes, size_t count);
+
+/* Shell-style matching, in which a name with brackets in it also matches itself. */
+bool sb_glob_matches(const char *glob, const char *text);
 
 /* Seconds on a monotonic clock. */
 double sb_now(void);

@@ -1,0 +1,33 @@
+#include "harness/base/paths.h"
+
+#include "harness/base/base.h"
+#include "harness/config.h"
+
+#include <libgen.h>
+#include <stdlib.h>
+
+char *sb_program_path(void) {
+    return realpath("/proc/self/exe", NULL);
+}
+
+static char *beside_program(const char *folder, const char *file) {
+    char *program = sb_program_path();
+    if (program == NULL) {
+        return NULL;
+    }
+    char *candidate = sb_format("%s/%s/%s", dirname(program), folder, file);
+    char *found = realpath(candidate, NULL);
+    free(candidate);
+    free(program);
+    return found;
+}
+
+char *sb_module_path(const char *built_in, const char *file) {
+    char *built = beside_program(built_in, file);
+    return built ? built : beside_program("../lib/samebits", file);
+}
+
+char *sb_data_path(const char *name) {
+    char *installed = beside_program("../share/samebits", name);
+    return installed ? installed : beside_program(SB_SOURCE_FROM_BUILD, name);
+}

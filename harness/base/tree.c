@@ -1,0 +1,129 @@
+#include "harness/base/tree.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+cJSON *sb_set(cJSON *object, const char *key, cJSON *item) {
+    if (sb_get(object, key) != NULL) {
+        cJSON_ReplaceItemInObjectCaseSensitive(object, key, item);
+    } else {
+        cJSON_AddItemToObject(object, key, item);
+    }
+    return item;
+}
+
+/* The length of the well-formed UTF-8 sequence at `s`, or 0. */
+static int sequence_length(const unsigned char *s) {
+    if (s[0] < 0x80) {
+        return 1;
+    }
+    int length = s[0] > 0xF4 ? 0 : s[0] >= 0xF0 ? 4 : s[0] >= 0xE0 ? 3 : s[0] >= 0xC2 ? 2 : 0;
+    int low = s[0] == 0xE0 ? 0xA0 : s[0] == 0xF0 ? 0x90 : 0x80;
+    int high = s[0] == 0xED ? 0x9F : s[0] == 0xF4 ? 0x8F : 0xBF;
+    for (int i = 1; i < length; i++, low = 0x80, high = 0xBF) {
+        if (s[i] < low || s[i] > high) {
+            return 0;
+        }
+    }
+    return length;
+}
+
+static cJSON *valid_string(const char *text) {
+    cJSON *item = cJSON_CreateString(text);
+    for (unsigned char *s = (unsigned char *)item->valuestring; *s != 0;) {
+        int length = sequence_length(s);
+        if (length == 0) {
+            *s = '?';
+        }
+        s += length;
+    }
+    return item;
+}
+
+void sb_set_string(cJSON *object, const char *key, const char *text) {
+    sb_set(object, key, valid_string(text));
+}
+
+void sb_set_format(cJSON *object, const char *key, const char *format, ...) {
+    sb_text text = {0};
+    va_list args;
+    va_start(args, format);
+    sb_text_add_va(&text, format, args);
+    va_end(args);
+    sb_set_string(object, key, sb_text_view(&text));
+    sb_text_free(&text);
+}
+
+void sb_set_int(cJSON *object, const char *key, int64_t value) {
+    sb_set(object, key, cJSON_CreateNumber((double)value));
+}
+
+void sb_set_measure(cJSON *object, const char *key, double value) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.4g", value);
+    value = strtod(digits, NULL);
+    sb_set(object, key, isfinite(value) ? cJSON_CreateNumber(value) : cJSON_CreateNull());
+}
+
+void sb_set_flag(cJSON *object, const char *key, bool value) {
+    sb_set(object, key, cJSON_CreateBool(value));
+}
+
+void sb_set_ints(cJSON *object, const char *key, const int64_t *values, int count) {
+    cJSON *array = sb_set(object, key, cJSON_CreateArray());
+    for (int i = 0; i < count; i++) {
+        cJSON_AddItemToArray(array, cJSON_CreateNumber((double)values[i]));
+    }
+}
+
+cJSON *sb_array_at(cJSON *object, const char *key) {
+    cJSON *array = sb_get(object, key);
+    return array ? array : cJSON_AddArrayToObject(object, key);
+}
+
+cJSON *sb_object_at(cJSON *object, const char *key) {
+    cJSON *member = sb_get(object, key);
+    return member ? member : cJSON_AddObjectToObject(object, key);
+}
+
+cJSON *sb_append_object(cJSON *array) {
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToArray(array, object);
+    return object;
+}
+
+void sb_append_string(cJSON *array, const char *text) {
+    cJSON_AddItemToArray(array, cJSON_CreateString(text));
+}
+
+bool sb_strings_hold(const cJSON *array, const char *text) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, array) {
+        if (cJSON_IsString(item) && strcmp(item->valuestring, text) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool sb_globs_match(const cJSON *globs, const char *text) {
+    const cJSON *glob;
+    cJSON_ArrayForEach(glob, globs) {
+        if (cJSON_IsString(glob) && sb_glob_matches(glob->valuestring, text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void sb_text_add_items(sb_text *text, const cJSON *array) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, array) {
+        sb_text_add(text, "%s", item == array->child ? "" : ", ");
+        if (cJSON_IsString(item)) {
+            sb_text_add(text, "%s", item->valuestring);
+        } else {
+            sb_text_add(text, "%.17g", item->valuedouble);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+/* Memory and a stream, on the host or a GPU. Work is queued in stream order, and errors surface at
+ * the next wait. A process opens at most one device of each kind. */
+#ifndef SB_DEVICE_H
+#define SB_DEVICE_H
+
+#include "harness/device/arena.h"
+
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    void *stream; /* as kernels get it */
+
+    /* 256-byte aligned memory of exactly this size, or NULL. */
+    void *(*allocate)(size_t bytes);
+    void (*release)(void *memory, size_t bytes);
+    /* In any direction. A host source may be reused at once; a host target is ready after wait. */
+    void (*copy)(void *to, const void *from, size_t bytes);
+    void (*clear)(void *memory, size_t bytes);
+
+    /* The passes of arena.h. `tally` is device memory, zeroed beforehand. */
+    void (*stage)(const sb_arena *arena, sb_poison poison);
+    void (*inspect)(const sb_arena *arena, sb_poison poison, bool first, sb_tally *tally);
+
+    /* Holds the stream back for a while, so that what follows arrives late. */
+    void (*delay)(int microseconds);
+    /* Starts a burst of unrelated work on another stream. */
+    void (*load)(void);
+
+    /* A stopwatch in stream order. stop waits, and returns seconds. */
+    void (*start)(void);
+    double (*stop)(void);
+
+    /* Waits for every stream. After an error the process cannot use the device again. */
+    sb_status (*wait)(sb_message *why);
+} sb_device;
+
+const sb_device *sb_host_device(void);
+
+/* The CUDA device is a module of its own, so that the program starts without CUDA. It opens
+ * setup->device and records what it learns. SB_UNSUPPORTED means that the driver sees no GPU or
+ * that there is no driver. */
+typedef sb_status sb_open_device_fn(const sb_setup *setup, sb_device *device, sb_message *why);
+__attribute__((visibility("default"))) sb_open_device_fn samebits_open_cuda;
+
+/* Whether the machine has an NVIDIA GPU, whatever state its driver is in. If so, `evidence` names
+ * the file that shows it. */
+bool sb_gpu_is_present(sb_message *evidence);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
