@@ -26,4 +26,8 @@ xxhash = dependency('libxxhash').partial_dependency(includes: true)
 subdir('kernels')
 subdir('reference')
 subdir('harness')
+executable('samebits', 'harness/cli/main.c', dependencies: harness, install: true)
+foreach data : ['cases', 'bench']
+  install_subdir(data, install_dir: 'share/samebits')
+endforeach
 subdir('tests')

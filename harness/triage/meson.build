@@ -1,1 +1,2 @@
 harness_sources += files('explain.c')
+harness_sources += files('failing.c', 'varying.c')

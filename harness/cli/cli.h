@@ -1,0 +1,35 @@
+/* The commands, and the options that they take. */
+#ifndef SB_CLI_H
+#define SB_CLI_H
+
+#include "harness/report/report.h"
+
+/* Options come in groups, and a command takes whole groups. */
+enum {
+    SB_BACKEND_OPTIONS = 1 << 0,
+    SB_CASE_OPTIONS = 1 << 1,
+    SB_KERNEL_OPTIONS = 1 << 2,
+    SB_SEED_OPTIONS = 1 << 3,
+    SB_JUDGING_OPTIONS = 1 << 4,
+    SB_WORKER_OPTIONS = 1 << 5,
+    SB_REPORT_OPTIONS = 1 << 6,
+    SB_CHECK_OPTIONS = 1 << 7,
+    SB_LIST_OPTIONS = 1 << 8,
+    SB_SELFTEST_OPTIONS = 1 << 9,
+};
+
+/* Reads the arguments that follow the command's name. False on bad usage. */
+bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *settings,
+                      sb_message *why);
+void sb_print_options(FILE *out, unsigned groups);
+void sb_settings_free(sb_settings *settings);
+
+typedef sb_exit sb_command_fn(const sb_settings *settings);
+sb_command_fn sb_run_command, sb_check_command, sb_list_command, sb_describe_command,
+    sb_doctor_command, sb_bench_command, sb_selftest_command;
+
+/* Writes the report files that the settings ask for, frees the report's head, and returns
+ * `verdict`; or SB_EXIT_INCOMPLETE in place of success, if a file could not be written. */
+sb_exit sb_save_report(const sb_settings *settings, sb_report *report, sb_exit verdict);
+
+#endif

@@ -1,0 +1,6 @@
+harness_sources += files(
+  'bench.c',
+  'inspect.c',
+  'options.c',
+  'run.c',
+)

@@ -1,0 +1,228 @@
+#include "harness/cli/cli.h"
+
+#include "harness/case/json.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef enum {
+    FLAG,
+    TEXT,
+    OUTPUT,
+    LIST,
+    COMMA_LIST,
+    COUNT,
+    SECONDS,
+    TIER,
+    SEED,
+    SHARD
+} option_type;
+
+typedef struct {
+    const char *name;
+    const char *value; /* for the help; NULL for a flag */
+    unsigned group;
+    option_type type;
+    size_t field;
+    const char *help;
+    int64_t least, most; /* of a COUNT */
+} option;
+
+#define FIELD(name) offsetof(sb_settings, name)
+
+static const option options[] = {
+    {"--backend", "NAME,...", SB_BACKEND_OPTIONS, COMMA_LIST, FIELD(backends),
+     "cpu, cuda, cudnn, specimen, specimen_cuda (default: the first three, if available)"},
+    {"--plugin", "FILE", SB_BACKEND_OPTIONS, LIST, FIELD(plugins),
+     "a backend of your own; repeatable; with no --backend, only plugins run"},
+    {"--cudnn", "DIR", SB_BACKEND_OPTIONS, TEXT, FIELD(cudnn), "the cuDNN install to load"},
+    {"--device", "N", SB_BACKEND_OPTIONS, COUNT, FIELD(device), "the GPU to use (default 0)", 0,
+     4095},
+    {"--filter", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(filters), "only cases so named; repeatable"},
+    {"--op", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(ops), "only these ops; repeatable"},
+    {"--tier", "TIER", SB_CASE_OPTIONS, TIER, FIELD(tier),
+     "smoke (default), full or huge; each includes the one before"},
+    {"--shard", "I/N", SB_CASE_OPTIONS, SHARD, FIELD(shard), "every Nth case, from the Ith"},
+    {"--kernel", "GLOB", SB_KERNEL_OPTIONS, LIST, FIELD(kernels),
+     "only these kernels, as BACKEND/VARIANT; repeatable"},
+    {"--timeout", "SECONDS", SB_KERNEL_OPTIONS, SECONDS, FIELD(timeout),
+     "the limit for one job (default 120)"},
+    {"--seed", "N", SB_SEED_OPTIONS, SEED, FIELD(seed), "for cases that state none (default 0)"},
+    {"--repeat", "N", SB_JUDGING_OPTIONS, COUNT, FIELD(repeats),
+     "runs of each kernel, whatever the case says", 1, SB_MAX_REPEATS},
+    {"--known", "FILE", SB_JUDGING_OPTIONS, LIST, FIELD(known),
+     "known-finding rules to add; repeatable"},
+    {"--strict", NULL, SB_JUDGING_OPTIONS, FLAG, FIELD(strict), "known findings fail too"},
+    {"--exact-allocations", NULL, SB_JUDGING_OPTIONS, FLAG, FIELD(exact_allocations),
+     "give each tensor its own allocation, so that a sanitizer sees overruns"},
+    {"--jobs", "N", SB_WORKER_OPTIONS, COUNT, FIELD(jobs), "worker processes", 1, 256},
+    {"--journal", "FILE", SB_WORKER_OPTIONS, OUTPUT, FIELD(journal),
+     "keep the record of each job's start and end here"},
+    {"--report", "FILE.json", SB_REPORT_OPTIONS, OUTPUT, FIELD(report), "write the JSON report"},
+    {"--verbose", NULL, SB_REPORT_OPTIONS, FLAG, FIELD(verbose), "show every finding and reason"},
+    {"--print", NULL, SB_CHECK_OPTIONS, FLAG, FIELD(print),
+     "print each expanded case as a line of JSON"},
+    {"--ops", NULL, SB_LIST_OPTIONS, FLAG, FIELD(list_ops), "only the ops, one name a line"},
+    {"--kernels", NULL, SB_LIST_OPTIONS, FLAG, FIELD(list_kernels), "only the kernels"},
+    {"--specimens", "FILE", SB_SELFTEST_OPTIONS, TEXT, FIELD(specimens),
+     "the answer key for specimens of your own, loaded with --plugin"},
+};
+
+void sb_print_options(FILE *out, unsigned groups) {
+    for (const option *o = options; o < options + SB_COUNT(options); o++) {
+        if (o->group & groups) {
+            fprintf(out, "  %s %-*s %s\n", o->name, 20 - (int)strlen(o->name),
+                    o->value ? o->value : "", o->help);
+        }
+    }
+}
+
+static void append(cJSON **list, const char *text) {
+    *list = *list ? *list : cJSON_CreateArray();
+    sb_append_string(*list, text);
+}
+
+static bool append_each(cJSON **list, const char *text) {
+    char *copy = sb_strdup(text);
+    char *rest = NULL;
+    bool any = false;
+    for (char *word = strtok_r(copy, ", ", &rest); word; word = strtok_r(NULL, ", ", &rest)) {
+        append(list, word);
+        any = true;
+    }
+    free(copy);
+    return any;
+}
+
+/* Reads digits, decimal or after 0x, that end at the character `until`. */
+static bool read_whole(const char *text, char until, uint64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoull(text, &end, text[0] == '0' && (text[1] == 'x' || text[1] == 'X') ? 16 : 10);
+    return text[0] >= '0' && text[0] <= '9' && *end == until && errno == 0;
+}
+
+static bool read_shard(const char *text, sb_settings *settings) {
+    uint64_t index;
+    uint64_t count;
+    if (!read_whole(text, '/', &index) || !read_whole(strchr(text, '/') + 1, '\0', &count) ||
+        index < 1 || index > count || count > INT32_MAX) {
+        return false;
+    }
+    settings->shard = (int64_t)index;
+    settings->shard_count = (int64_t)count;
+    return true;
+}
+
+static bool read_tier(const char *text, sb_tier *tier) {
+    static const char *const tiers[] = {"smoke", "full", "huge", NULL};
+    int found = sb_find_word(text, tiers);
+    *tier = found < 0 ? SB_SMOKE : (sb_tier)found;
+    return found >= 0;
+}
+
+static bool refuse(const option *o, const char *wanted, const char *text, sb_message *why) {
+    sb_say(why, SB_ERROR, "%s takes %s, not \"%s\"", o->name, wanted, text);
+    return false;
+}
+
+static bool apply(const option *o, const char *text, sb_settings *settings, sb_message *why) {
+    void *field = (char *)settings + o->field;
+    uint64_t whole = 0;
+    char range[64];
+    switch (o->type) {
+    case FLAG:
+        *(bool *)field = true;
+        return true;
+    case TEXT:
+    case OUTPUT:
+        *(const char **)field = text;
+        return o->type == TEXT || sb_can_write(text, why);
+    case LIST:
+        append(field, text);
+        return true;
+    case COMMA_LIST:
+        return append_each(field, text) || refuse(o, o->value, text, why);
+    case COUNT:
+        if (read_whole(text, '\0', &whole) && whole >= (uint64_t)o->least &&
+            whole <= (uint64_t)o->most) {
+            *(int64_t *)field = (int64_t)whole;
+            return true;
+        }
+        snprintf(range, sizeof range, "a whole number from %" PRId64 " to %" PRId64, o->least,
+                 o->most);
+        return refuse(o, range, text, why);
+    case SECONDS:
+        return (sb_parse_real(text, field) && *(double *)field > 0) ||
+               refuse(o, "a positive number of seconds", text, why);
+    case TIER:
+        return read_tier(text, field) || refuse(o, "smoke, full or huge", text, why);
+    case SEED:
+        settings->has_seed = true;
+        return read_whole(text, '\0', field) ||
+               refuse(o, "a whole number from 0 to 2^64-1", text, why);
+    default:
+        return read_shard(text, settings) || refuse(o, "I/N, with I from 1 to N", text, why);
+    }
+}
+
+static const option *find_option(const char *argument, unsigned groups, sb_message *why) {
+    char *name = sb_format("%.*s", (int)strcspn(argument, "="), argument);
+    const char *names[SB_COUNT(options) + 1] = {0};
+    size_t count = 0;
+    const option *found = NULL;
+    for (const option *o = options; o < options + SB_COUNT(options); o++) {
+        if (o->group & groups) {
+            names[count++] = o->name;
+            found = strcmp(o->name, name) == 0 ? o : found;
+        }
+    }
+    if (found == NULL) {
+        const char *near = sb_nearest_word(name, names);
+        sb_say(why, SB_ERROR, "unknown option %s%s%s%s", name, near ? "; did you mean " : "",
+               near ? near : "", near ? "?" : "");
+    }
+    free(name);
+    return found;
+}
+
+bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *settings,
+                      sb_message *why) {
+    settings->timeout = 120;
+    bool only_operands = false;
+    for (int i = 0; i < argc; i++) {
+        if (only_operands || argv[i][0] != '-') {
+            append(&settings->paths, argv[i]);
+            continue;
+        }
+        if (strcmp(argv[i], "--") == 0) {
+            only_operands = true;
+            continue;
+        }
+        const option *o = find_option(argv[i], groups, why);
+        if (o == NULL) {
+            return false;
+        }
+        const char *equals = strchr(argv[i], '=');
+        const char *text = equals ? equals + 1 : o->value && i + 1 < argc ? argv[++i] : "";
+        if (o->value ? text[0] == '\0' : equals != NULL) {
+            sb_say(why, SB_ERROR, "%s %s%s", o->name, o->value ? "needs " : "takes no value",
+                   o->value ? o->value : "");
+            return false;
+        }
+        if (!apply(o, text, settings, why)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void sb_settings_free(sb_settings *settings) {
+    cJSON_Delete(settings->paths);
+    for (const option *o = options; o < options + SB_COUNT(options); o++) {
+        if (o->type == LIST || o->type == COMMA_LIST) {
+            cJSON_Delete(*(cJSON **)((char *)settings + o->field));
+        }
+    }
+}

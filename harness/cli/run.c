@@ -1,0 +1,28 @@
+/* samebits run */
+#include "harness/cli/cli.h"
+
+sb_exit sb_save_report(const sb_settings *settings, sb_report *report, sb_exit verdict) {
+    sb_message why;
+    fflush(stdout);
+    if (settings->report != NULL && !sb_write_json(report, settings->report, &why)) {
+        sb_print(stderr, "samebits: %s\n", why.text);
+        verdict = verdict == SB_EXIT_OK ? SB_EXIT_INCOMPLETE : verdict;
+    }
+    cJSON_Delete(report->head);
+    report->head = NULL;
+    return verdict;
+}
+
+sb_exit sb_run_command(const sb_settings *settings) {
+    sb_session session = {.settings = settings};
+    sb_exit exit = sb_session_load(&session, "cases");
+    exit = exit == SB_EXIT_OK ? sb_session_open(&session) : exit;
+    if (exit == SB_EXIT_OK) {
+        sb_session_run(&session);
+        sb_report report = sb_report_of(&session, "run");
+        sb_print_summary(stdout, &report, settings->program, settings->verbose);
+        exit = sb_save_report(settings, &report, sb_session_verdict(&session));
+    }
+    sb_session_close(&session);
+    return exit;
+}

@@ -1,0 +1,54 @@
+/* The checks, in the order that a job makes them. docs/verdicts.md says what each one proves.
+ *
+ * A check that needs a related case returns SB_UNSUPPORTED if there is none or if the kernel
+ * declines it; the job then goes on, and the result does not list that check. */
+#ifndef SB_JUDGE_CHECKS_H
+#define SB_JUDGE_CHECKS_H
+
+#include "harness/judge/finding.h"
+
+typedef sb_status sb_check_fn(sb_job *job, sb_message *why);
+
+/* On the case as written. */
+sb_check_fn sb_judge_as_peers;  /* peers.c */
+sb_check_fn sb_find_unwritten;  /* memory.c */
+sb_check_fn sb_find_truth;      /* mask.c */
+sb_check_fn sb_check_unwritten; /* memory.c */
+sb_check_fn sb_check_bytes;     /* bytes.c */
+sb_check_fn sb_check_values;    /* values.c */
+sb_check_fn sb_check_guards;    /* memory.c */
+sb_check_fn sb_check_portable;  /* promises.c */
+
+/* On related cases. */
+sb_check_fn sb_check_exact;    /* effects.c */
+sb_check_fn sb_check_effects;  /* effects.c */
+sb_check_fn sb_check_batch;    /* promises.c */
+sb_check_fn sb_check_contract; /* contract.c */
+sb_check_fn sb_check_strength; /* strength.c */
+
+/* Shared among the checks. */
+
+/* What the job's outputs are held to on the case as written. */
+sb_standard sb_job_standard(const sb_job *job);
+/* How much reference work naming a cause may take. */
+int64_t sb_job_budget(const sb_job *job);
+
+bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard);
+
+/* Outputs of a related case, to be held to its truth. */
+typedef struct {
+    sb_fixture *fixture;
+    const sb_arrays *outputs;
+    sb_bound_kind bound;
+    const char *check;
+    const char *context;               /* begins the message: "on small integers, " */
+    const sb_explanation *explanation; /* NULL to look for one */
+} sb_related_outputs;
+sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_message *why);
+
+/* Adds a `nondeterministic` finding for each output that varied, and returns how many. `related`
+ * is NULL for the case as written. */
+int sb_report_variation(sb_job *job, const sb_outcome *outcome, const sb_fixture *related,
+                        const sb_explanation *explanation);
+
+#endif

@@ -1,0 +1,192 @@
+/* The order of a job's runs and checks. */
+#include "harness/judge/checks.h"
+
+#include "harness/judge/mask.h"
+#include "harness/run/protocol.h"
+#include "harness/triage/failing.h"
+
+enum { SCALAR_RUNS = 2, TIMED_RUNS = 20 };
+
+typedef struct {
+    sb_check_fn *check;
+    const char *doing; /* blamed for a crash or an error */
+} step;
+
+static int64_t runs_wanted(const sb_job *job) {
+    int64_t runs = sb_get_int(job->request, "repeats");
+    runs = runs ? runs : job->fixture->c.repeats;
+    runs = runs ? runs : SB_DEFAULT_REPEATS;
+    return job->subject->module->scalar && runs > SCALAR_RUNS ? SCALAR_RUNS : runs;
+}
+
+static void describe_plan(sb_job *job) {
+    cJSON *promises = sb_array_at(job->result, "promises");
+    for (uint32_t promise = 1; promise <= SB_PORTABLE; promise *= 2) {
+        if (job->plan.promises & promise) {
+            sb_append_string(promises, sb_promise_name(promise));
+        }
+    }
+    sb_set_string(job->result, "accumulator", sb_dtype_name(job->plan.accumulator));
+    if (job->plan.note[0] != '\0') {
+        sb_set_string(job->result, "note", job->plan.note);
+    }
+}
+
+static sb_status open_trial(sb_job *job, sb_message *why) {
+    sb_status status = sb_trial_open(&job->trial, job->subject, job->fixture, why);
+    if (status == SB_OK) {
+        job->plan = job->trial.plan;
+        job->plan.promises |= job->fixture->c.require;
+        describe_plan(job);
+    }
+    return status;
+}
+
+static sb_status first_run(sb_job *job, sb_message *why) {
+    return sb_repeat_first(&job->trial, &job->outcome, why);
+}
+
+/* After the first run, so that a kernel in which the latest plan wins is seen to change. */
+static sb_status open_neighbour(sb_job *job, sb_message *why) {
+    if (runs_wanted(job) <= SCALAR_RUNS) {
+        return SB_OK;
+    }
+    sb_status status = sb_open_neighbour(&job->trial, &job->neighbour, why);
+    sb_tally unused;
+    if (job->trial.neighbour != NULL) {
+        status = sb_trial_run(&job->neighbour, &sb_baseline, 1, true, &unused, why);
+        job->trial.neighbour = status == SB_OK ? &job->neighbour : NULL;
+    }
+    return status == SB_UNSUPPORTED ? SB_OK : status;
+}
+
+static sb_status other_runs(sb_job *job, sb_message *why) {
+    return sb_repeat_rest(&job->trial, runs_wanted(job), &job->outcome, why);
+}
+
+static sb_status describe_outcome(sb_job *job, sb_message *why) {
+    (void)why;
+    sb_set_int(job->result, "runs", job->outcome.runs);
+    sb_set_int(job->result, "distinct", (int64_t)job->outcome.distinct_count);
+    for (int t = 0; t < SB_MAX_TENSORS; t++) {
+        const sb_array *output = &job->outcome.first.at[t];
+        if (output->data != NULL) {
+            sb_set_string(sb_object_at(job->result, "digests"), sb_job_spec(job)->tensors[t].name,
+                          sb_digest_of(output->data, sb_array_bytes(output)).hex);
+        }
+    }
+    return SB_OK;
+}
+
+static const step running[] = {
+    {open_trial, ""},
+    {sb_check_judgeable, ""},
+    {sb_judge_as_peers, ""},
+    {first_run, ""},
+    {open_neighbour, "running another shape between repeats"},
+    {other_runs, ""},
+    {0},
+};
+
+static const step judging[] = {
+    {describe_outcome, ""},   {sb_find_unwritten, ""}, {sb_find_truth, ""},
+    {sb_check_unwritten, ""}, {sb_check_bytes, ""},    {sb_check_values, ""},
+    {sb_check_guards, ""},    {sb_check_portable, ""}, {0},
+};
+
+static const step probing[] = {
+    {sb_check_exact, "running on exact inputs"},
+    {sb_check_effects, "running with one input or parameter changed"},
+    {sb_check_batch, "running parts of the batch"},
+    {sb_check_contract, "running with other seeds"},
+    {sb_check_strength, "running at larger sizes"},
+    {0},
+};
+
+static void report_failure(sb_job *job, const char *doing, const sb_message *why) {
+    bool lost = job->subject != NULL && job->subject->module->site->lost;
+    cJSON *finding = SB_FINDING(job, lost ? "crash" : "error", NULL, "%s%s%s", why->text,
+                                doing[0] ? ", while " : "", doing);
+    if (!lost && job->subject != NULL && job->outcome.runs == 0) {
+        sb_explanation explanation = sb_explain_failure(job->subject, job->fixture, why);
+        sb_finding_explain(finding, &explanation);
+    }
+}
+
+static sb_status take_step(sb_job *job, const step *next, sb_message *why) {
+    if (next->doing[0] != '\0') {
+        sb_worker_phase("%s", next->doing);
+    }
+    sb_status status = next->check(job, why);
+    if (next->doing[0] != '\0') {
+        sb_worker_phase("%s", "");
+    }
+    if (status == SB_ERROR) {
+        report_failure(job, next->doing, why);
+    }
+    return status;
+}
+
+static sb_status take_steps(sb_job *job, const step *steps, sb_message *why) {
+    sb_status status = SB_OK;
+    for (; steps->check != NULL && status == SB_OK; steps++) {
+        status = take_step(job, steps, why);
+    }
+    return status;
+}
+
+/* Once the case as written has failed, related cases would mostly repeat that finding. */
+static sb_status probe(sb_job *job, sb_message *why) {
+    sb_status status = SB_OK;
+    for (const step *next = probing; next->check && status == SB_OK && !job->troubled; next++) {
+        status = take_step(job, next, why);
+        status = status == SB_UNSUPPORTED ? SB_OK : status;
+    }
+    return status;
+}
+
+static sb_status conclude(sb_job *job, sb_status status, const sb_message *why) {
+    if (status == SB_UNSUPPORTED && !job->troubled) {
+        sb_set_string(job->result, "reason", why->text);
+    }
+    return status == SB_OUT_OF_MEMORY && !job->troubled ? status : SB_OK;
+}
+
+sb_status sb_judge_kernel(sb_job *job, sb_message *why) {
+    sb_status status = take_steps(job, running, why);
+    status = status == SB_OK ? take_steps(job, judging, why) : status;
+    status = status == SB_OK ? probe(job, why) : status;
+    return conclude(job, status, why);
+}
+
+sb_status sb_judge_outcome(sb_job *job, sb_message *why) {
+    describe_plan(job);
+    sb_status status = sb_check_judgeable(job, why);
+    return conclude(job, status == SB_OK ? take_steps(job, judging, why) : status, why);
+}
+
+static sb_status time_trial(sb_job *job, sb_message *why) {
+    double kernel = 0;
+    double copy = 0;
+    sb_status status = sb_trial_time(&job->trial, TIMED_RUNS, &kernel, &copy, why);
+    if (status == SB_OK) {
+        sb_set_int(job->result, "runs", TIMED_RUNS);
+        sb_set_measure(job->result, "milliseconds", kernel * 1e3);
+        sb_set_measure(job->result, "copy_milliseconds", copy * 1e3);
+    }
+    return status;
+}
+
+sb_status sb_time_kernel(sb_job *job, sb_message *why) {
+    static const step timing[] = {{open_trial, ""}, {time_trial, ""}, {0}};
+    return conclude(job, take_steps(job, timing, why), why);
+}
+
+void sb_job_free(sb_job *job) {
+    sb_trial_close(&job->neighbour);
+    sb_trial_close(&job->trial);
+    sb_outcome_free(&job->outcome);
+    sb_eval_free(&job->own_truth);
+    sb_array_free(&job->mask);
+    sb_arrays_free(&job->unwritten);
+}

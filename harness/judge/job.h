@@ -1,0 +1,45 @@
+/* A job is one kernel on one case. Checks read it and add findings to its result, whose form
+ * docs/reports.md describes. Whether a finding is known is the supervisor's business. */
+#ifndef SB_JUDGE_JOB_H
+#define SB_JUDGE_JOB_H
+
+#include "harness/run/repeats.h"
+#include "harness/triage/explain.h"
+
+typedef struct {
+    const cJSON *request;
+    const sb_subject *subject; /* NULL for outputs that were observed elsewhere */
+    sb_fixture *fixture;
+    cJSON *result;
+
+    sb_trial trial, neighbour;
+    sb_plan plan; /* with the promises that the case requires added */
+    sb_outcome outcome;
+
+    const sb_eval *truth; /* the fixture's, or own_truth */
+    sb_eval own_truth;    /* the truth under the kernel's own random mask */
+    sb_array mask;        /* that mask, once recovered */
+
+    sb_arrays unwritten;      /* u8: 1 for each element that the kernel does not write */
+    int64_t varying;          /* how many of the written elements varied */
+    sb_explanation variation; /* why, if any did */
+    bool troubled;            /* there is a finding other than variation that the kernel declares */
+} sb_job;
+
+/* Each of these fills job->result. Anything but SB_OK means that the job could not be run, through
+ * no fault of the kernel's. */
+sb_status sb_judge_kernel(sb_job *job, sb_message *why);
+sb_status sb_judge_observed(sb_job *job, sb_message *why);
+sb_status sb_judge_expected(sb_job *job, sb_message *why);
+sb_status sb_time_kernel(sb_job *job, sb_message *why);
+
+/* Judges job->outcome against job->plan, for a job that has no kernel to run. */
+sb_status sb_judge_outcome(sb_job *job, sb_message *why);
+
+void sb_job_free(sb_job *job);
+
+static inline const sb_spec *sb_job_spec(const sb_job *job) {
+    return &job->fixture->c.spec;
+}
+
+#endif

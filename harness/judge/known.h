@@ -1,0 +1,36 @@
+/* Known findings: narrow rules, each with a reason. docs/verdicts.md describes their files. */
+#ifndef SB_JUDGE_KNOWN_H
+#define SB_JUDGE_KNOWN_H
+
+#include "harness/base/tree.h"
+
+enum { SB_KNOWN_FORMAT = 1 };
+
+typedef struct {
+    cJSON *fields; /* validated, with the keys as documented, and every choice as a list */
+    char *origin;  /* FILE:LINE */
+    bool shipped;
+    int64_t jobs;    /* that it could have applied to: its kernel and op, in its versions */
+    int64_t matches; /* findings that it did apply to */
+} sb_rule;
+
+/* Start from {0}. */
+typedef struct {
+    sb_rule *rules;
+    size_t count;
+} sb_known;
+
+/* Adds a file's rules. False if it has mistakes, each of which adds a line to `errors`. */
+bool sb_known_load(sb_known *known, const char *path, bool shipped, sb_text *errors);
+void sb_known_free(sb_known *known);
+
+/* Gives each excused finding its "known" reason, and sets the result's status. With `strict`,
+ * excused findings fail too. */
+void sb_set_status(cJSON *result, const char *case_json, sb_known *known, const cJSON *environment,
+                   bool strict);
+
+/* Adds a warning for each rule that matched nothing. A shipped rule is expected to match only in a
+ * run of all the shipped cases. */
+void sb_warn_of_idle_rules(const sb_known *known, bool ran_all_shipped, cJSON *warnings);
+
+#endif

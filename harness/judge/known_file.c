@@ -1,0 +1,206 @@
+/* Reading and validating files of known-finding rules. */
+#include "harness/judge/known.h"
+
+#include "harness/case/json.h"
+#include "reference/op.h"
+
+#include <stdlib.h>
+
+enum { LARGEST_FILE = 16 << 20 };
+
+static const char *const kinds[] = {"wrong",
+                                    "nondeterministic",
+                                    "unwritten",
+                                    "out_of_bounds",
+                                    "input_changed",
+                                    "batch_variant",
+                                    "not_portable",
+                                    "crash",
+                                    "timeout",
+                                    "error",
+                                    NULL};
+static const char *const classes[] = {"nan", "inf", "-inf", "zero", "lowest", "finite", NULL};
+static const char *const dtypes[] = {"f32", "f64", "f16", "bf16", NULL};
+static const char *const layouts[] = {"row_major", "column_major", "channels_last", NULL};
+
+static void add_choice(cJSON *list, const cJSON *item, const char *key, const char *const *words,
+                       sb_mistakes *mistakes) {
+    if (!cJSON_IsString(item) || item->valuestring[0] == '\0') {
+        sb_mistake_at(mistakes, sb_json_line(item), "\"%s\" takes text or a list of texts, not %s",
+                      key, sb_json_phrase(item).text);
+        return;
+    }
+    bool allowed = words == NULL;
+    for (size_t i = 0; !allowed && words[i] != NULL; i++) {
+        allowed = strcmp(words[i], item->valuestring) == 0;
+    }
+    if (!allowed) {
+        sb_unknown_word(mistakes, sb_json_line(item), key, item->valuestring, words);
+    }
+    sb_append_string(list, item->valuestring);
+}
+
+/* Copies one text or a list of them, as a list. */
+static void read_choices(cJSON *fields, const char *key, const cJSON *given,
+                         const char *const *words, sb_mistakes *mistakes) {
+    if (given == NULL) {
+        return;
+    }
+    cJSON *list = sb_array_at(fields, key);
+    if (!cJSON_IsArray(given) || given->child == NULL) {
+        add_choice(list, given, key, words, mistakes);
+        return;
+    }
+    const cJSON *item;
+    cJSON_ArrayForEach(item, given) {
+        add_choice(list, item, key, words, mistakes);
+    }
+}
+
+static void read_condition(cJSON *fields, const cJSON *when, sb_mistakes *mistakes) {
+    enum { CASE, DTYPE, LAYOUT, CHECK, GOT, EXPECTED, INPUT_HAS, INPUT_ABOVE, PARAMS, KEYS };
+    static const char *const keys[] = {"case",     "dtype",     "layout",      "check",  "got",
+                                       "expected", "input_has", "input_above", "params", NULL};
+    static const char *const *const words[] = {NULL,    dtypes,  layouts, NULL,
+                                               classes, classes, classes};
+    const cJSON *given[KEYS] = {0};
+    if (when == NULL || !sb_json_members(when, keys, given, mistakes)) {
+        return;
+    }
+    for (int key = CASE; key <= INPUT_HAS; key++) {
+        read_choices(fields, keys[key], given[key], words[key], mistakes);
+    }
+    double magnitude = 0;
+    if (given[INPUT_ABOVE] != NULL && sb_json_real(given[INPUT_ABOVE], &magnitude)) {
+        sb_set(fields, "input_above", cJSON_CreateNumber(magnitude));
+    } else if (given[INPUT_ABOVE] != NULL) {
+        sb_mistake_at(mistakes, sb_json_line(given[INPUT_ABOVE]), "\"input_above\" takes a number");
+    }
+    if (cJSON_IsObject(given[PARAMS])) {
+        sb_set(fields, "params", cJSON_Duplicate(given[PARAMS], true));
+    } else if (given[PARAMS] != NULL) {
+        sb_mistake_at(mistakes, sb_json_line(given[PARAMS]), "\"params\" takes an object");
+    }
+}
+
+static void read_versions(cJSON *fields, const cJSON *versions, sb_mistakes *mistakes) {
+    static const char *const components[] = {"cudnn", "driver", "cuda", NULL};
+    static const char *const ends[] = {"from", "to", NULL};
+    const cJSON *ranges[SB_COUNT(components)] = {0};
+    if (versions == NULL || !sb_json_members(versions, components, ranges, mistakes)) {
+        return;
+    }
+    for (int c = 0; components[c] != NULL; c++) {
+        const cJSON *given[2] = {ranges[c], ranges[c]};
+        if (cJSON_IsObject(ranges[c]) && !sb_json_members(ranges[c], ends, given, mistakes)) {
+            continue;
+        }
+        for (int end = 0; end < 2; end++) {
+            const char *text = cJSON_GetStringValue(given[end]);
+            if (text != NULL && text[0] != '\0' && text[strspn(text, "0123456789.")] == '\0') {
+                sb_set_string(sb_object_at(sb_object_at(fields, "versions"), components[c]),
+                              ends[end], text);
+            } else if (given[end] != NULL) {
+                sb_mistake_at(mistakes, sb_json_line(given[end]),
+                              "a version is text such as \"9.14\", not %s",
+                              sb_json_phrase(given[end]).text);
+                break;
+            }
+        }
+    }
+}
+
+static void check_ops(const cJSON *fields, int line, sb_mistakes *mistakes) {
+    const cJSON *glob;
+    cJSON_ArrayForEach(glob, sb_get(fields, "op")) {
+        const sb_op *const *op = sb_ops();
+        while (*op != NULL && !sb_glob_matches(glob->valuestring, (*op)->name)) {
+            op++;
+        }
+        if (*op == NULL) {
+            sb_mistake_at(mistakes, line, "\"%s\" matches no op; `samebits list --ops` names them",
+                          glob->valuestring);
+        }
+    }
+}
+
+static cJSON *read_rule(const cJSON *rule, sb_mistakes *mistakes) {
+    enum { KERNEL, OP, KIND, REASON, CAUSE, TENSOR, WHEN, VERSIONS, SOURCE, KEYS };
+    static const char *const keys[] = {"kernel", "op",   "kind",     "reason", "cause",
+                                       "tensor", "when", "versions", "source", NULL};
+    const cJSON *given[KEYS] = {0};
+    cJSON *fields = cJSON_CreateObject();
+    if (!sb_json_members(rule, keys, given, mistakes)) {
+        return fields;
+    }
+    for (int key = KERNEL; key <= TENSOR; key++) {
+        if (key <= REASON && given[key] == NULL) {
+            sb_mistake_at(mistakes, sb_json_line(rule), "the rule has no \"%s\"", keys[key]);
+        } else if (key != REASON) {
+            read_choices(fields, keys[key], given[key], key == KIND ? kinds : NULL, mistakes);
+        } else if (cJSON_IsString(given[key]) && given[key]->valuestring[0] != '\0') {
+            sb_set_string(fields, "reason", given[key]->valuestring);
+        } else {
+            sb_mistake_at(mistakes, sb_json_line(given[key]),
+                          "\"reason\" must say why the finding is accepted");
+        }
+    }
+    check_ops(fields, sb_json_line(rule), mistakes);
+    read_condition(fields, given[WHEN], mistakes);
+    read_versions(fields, given[VERSIONS], mistakes);
+    return fields;
+}
+
+static const cJSON *find_rules(const cJSON *root, sb_mistakes *mistakes) {
+    enum { FORMAT, RULES, NOTE, KEYS };
+    static const char *const keys[] = {"format", "rules", "note", NULL};
+    const cJSON *given[KEYS] = {0};
+    if (root == NULL || cJSON_IsArray(root)) {
+        return root;
+    }
+    if (!sb_json_members(root, keys, given, mistakes)) {
+        return NULL;
+    }
+    sb_wide format;
+    if (given[FORMAT] != NULL && !sb_json_integer(given[FORMAT], 1, SB_KNOWN_FORMAT, &format)) {
+        sb_mistake_at(mistakes, sb_json_line(given[FORMAT]),
+                      "this samebits reads rules of format %d, not %s", SB_KNOWN_FORMAT,
+                      sb_json_phrase(given[FORMAT]).text);
+        return NULL;
+    }
+    if (!cJSON_IsArray(given[RULES])) {
+        sb_mistake_at(mistakes, sb_json_line(root), "\"rules\" must be a list");
+        return NULL;
+    }
+    return given[RULES];
+}
+
+bool sb_known_load(sb_known *known, const char *path, bool shipped, sb_text *errors) {
+    sb_mistakes mistakes = {0};
+    cJSON *root = sb_json_read(path, LARGEST_FILE, &mistakes);
+    const cJSON *rules = find_rules(root, &mistakes);
+    const cJSON *rule;
+    cJSON_ArrayForEach(rule, rules) {
+        known->rules = sb_grow(known->rules, known->count, sizeof *known->rules);
+        known->rules[known->count++] =
+            (sb_rule){.fields = read_rule(rule, &mistakes),
+                      .origin = sb_format("%s:%d", path, sb_json_line(rule)),
+                      .shipped = shipped};
+    }
+    for (size_t i = 0; i < mistakes.count; i++) {
+        sb_text_add_mistake(errors, path, mistakes.items[i].line, mistakes.items[i].text);
+    }
+    bool valid = mistakes.count == 0;
+    sb_mistakes_free(&mistakes);
+    cJSON_Delete(root);
+    return valid;
+}
+
+void sb_known_free(sb_known *known) {
+    for (size_t i = 0; i < known->count; i++) {
+        cJSON_Delete(known->rules[i].fields);
+        free(known->rules[i].origin);
+    }
+    free(known->rules);
+    *known = (sb_known){0};
+}

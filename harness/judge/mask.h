@@ -1,0 +1,37 @@
+/* The masks of ops that draw random numbers. */
+#ifndef SB_JUDGE_MASK_H
+#define SB_JUDGE_MASK_H
+
+#include "harness/judge/job.h"
+
+/* The drop probability; 0 for an op without randomness. */
+double sb_drop_rate(const sb_spec *spec);
+/* Whether the result depends on the draws, as it does unless p is 0 or 1. */
+bool sb_draws_matter(const sb_spec *spec);
+/* Whether the job's result depends on a generator that the harness does not know. */
+bool sb_mask_is_own(const sb_job *job);
+
+/* SB_UNSUPPORTED if that is so and nothing reveals the mask. */
+sb_status sb_check_judgeable(sb_job *job, sb_message *why);
+
+/* The mask that the kernel uses with the case's seed plus `seed_step`, as u8. SB_UNSUPPORTED if
+ * nothing reveals it. */
+sb_status sb_recover_mask(sb_job *job, int seed_step, sb_array *mask, sb_message *why);
+
+/* For outputs observed elsewhere: whether they reveal every element's fate. */
+bool sb_mask_is_whole(const sb_job *job);
+
+/* Whether some run dropped other elements than the first did. */
+bool sb_mask_varied(const sb_spec *spec, const sb_outcome *outcome);
+
+/* For wrong outputs: names the generator as the cause, if it is. */
+sb_status sb_explain_mask(sb_job *job, sb_explanation *explanation, sb_message *why);
+
+/* Statistical tests. Each rejects an honest generator with probability below 1e-12, by the
+ * Chernoff bound, and one mask meets fewer than 200 of them. They give "unknown" for a pass. */
+sb_explanation sb_test_mask(const sb_array *mask, double keep_rate);
+sb_explanation sb_test_two_seeds(const sb_array *mask, const sb_array *other, double keep_rate);
+/* Adds a finding if a test failed. */
+void sb_report_mask(sb_job *job, sb_explanation tested);
+
+#endif

@@ -1,0 +1,101 @@
+/* Statistical tests of a dropout mask. Each counts independent events with a known chance. */
+#include "harness/judge/finding.h"
+#include "harness/judge/mask.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static const double FALSE_ALARM = 1e-12;
+
+/* By the Chernoff bound, a count this far out has probability below 2 exp(-n KL). */
+static bool implausible(int64_t hits, int64_t tries, double chance) {
+    double divergence = 0;
+    if (hits > 0) {
+        divergence += (double)hits * log((double)hits / ((double)tries * chance));
+    }
+    if (hits < tries) {
+        divergence +=
+            (double)(tries - hits) * log((double)(tries - hits) / ((double)tries * (1 - chance)));
+    }
+    return divergence > log(2 / FALSE_ALARM);
+}
+
+static double chance_to_agree(double keep_rate) {
+    return keep_rate * keep_rate + (1 - keep_rate) * (1 - keep_rate);
+}
+
+/* Pairs each element with the one `lag` steps on, along a dim with `length` steps of `inner`
+ * elements each. No element is in two pairs, so the pairs are independent. */
+static int64_t count_agreeing(const sb_array *mask, int64_t length, int64_t inner, int64_t lag,
+                              int64_t *pairs) {
+    int64_t agreeing = 0;
+    *pairs = 0;
+    for (int64_t start = 0; start < mask->count; start += length * inner) {
+        const uint8_t *kept = (const uint8_t *)mask->data + start;
+        for (int64_t step = 0; step + lag < length; step += 2 * lag) {
+            int64_t steps = step + 2 * lag <= length ? lag : length - step - lag;
+            for (int64_t i = step * inner; i < (step + steps) * inner; i++) {
+                agreeing += kept[i] == kept[i + lag * inner];
+            }
+            *pairs += steps * inner;
+        }
+    }
+    return agreeing;
+}
+
+/* A wrong rate also changes how often pairs agree, so the rate that was seen gets its say too. */
+static sb_explanation test_lags(const sb_array *mask, int64_t length, int64_t inner, double wanted,
+                                double seen, const char *along) {
+    for (int64_t lag = 1; lag < length; lag *= 2) {
+        int64_t pairs;
+        int64_t agreeing = count_agreeing(mask, length, inner, lag, &pairs);
+        if (implausible(agreeing, pairs, chance_to_agree(wanted)) &&
+            implausible(agreeing, pairs, chance_to_agree(seen))) {
+            return sb_explanation_of("rng_correlated",
+                                     "elements %" PRId64 " apart %s share their fate in %" PRId64
+                                     " of %" PRId64 " pairs, where chance gives %.0f",
+                                     lag, along, agreeing, pairs,
+                                     (double)pairs * chance_to_agree(wanted));
+        }
+    }
+    return sb_unexplained;
+}
+
+sb_explanation sb_test_mask(const sb_array *mask, double keep_rate) {
+    if (mask->count == 0) {
+        return sb_unexplained;
+    }
+    int64_t kept = 0;
+    for (int64_t i = 0; i < mask->count; i++) {
+        kept += ((const uint8_t *)mask->data)[i];
+    }
+    double seen = (double)kept / (double)mask->count;
+    sb_explanation found = sb_unexplained;
+    int64_t inner = 1;
+    for (int d = mask->rank - 1; d >= 0 && sb_cause_is(&found, "unknown"); d--) {
+        char along[32];
+        snprintf(along, sizeof along, "in dim %d", d);
+        found = test_lags(mask, mask->shape[d], inner, keep_rate, seen, along);
+        inner *= mask->shape[d];
+    }
+    if (sb_cause_is(&found, "unknown") && mask->rank > 1) {
+        found = test_lags(mask, mask->count, 1, keep_rate, seen, "in logical order");
+    }
+    if (sb_cause_is(&found, "unknown") && implausible(kept, mask->count, keep_rate)) {
+        found = sb_explanation_of("rng_rate", "it keeps %.4g of %" PRId64 " elements, not %.4g",
+                                  seen, mask->count, keep_rate);
+    }
+    return found;
+}
+
+sb_explanation sb_test_two_seeds(const sb_array *mask, const sb_array *other, double keep_rate) {
+    int64_t agreeing = mask->count - sb_count_differences(mask, other, NULL, "", NULL);
+    if (!implausible(agreeing, mask->count, chance_to_agree(keep_rate))) {
+        return sb_unexplained;
+    }
+    return sb_explanation_of("rng_seed",
+                             "the next seed gives the same fate to %" PRId64 " of %" PRId64
+                             " elements, where chance gives %.0f",
+                             agreeing, mask->count,
+                             (double)mask->count * chance_to_agree(keep_rate));
+}

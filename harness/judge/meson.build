@@ -1,0 +1,17 @@
+harness_sources += files(
+  'bytes.c',
+  'contract.c',
+  'effects.c',
+  'finding.c',
+  'given.c',
+  'job.c',
+  'known.c',
+  'known_file.c',
+  'mask.c',
+  'mask_tests.c',
+  'memory.c',
+  'peers.c',
+  'promises.c',
+  'strength.c',
+  'values.c',
+)

@@ -1,0 +1,115 @@
+/* How much a pass says about repeatability, and escalating where that is little. */
+#include "harness/judge/checks.h"
+
+#include "harness/judge/mask.h"
+#include "harness/triage/varying.h"
+
+#include <math.h>
+
+enum { FEW_RUNS = 30, SMALL = 1 << 16, GPU_RUNS = 20, HOST_RUNS = 6 };
+
+/* Races between blocks need many blocks: some kernels first vary near 400,000 elements. */
+static const int64_t sizes[] = {1 << 14, 1 << 19, 1 << 22};
+
+/* Why repeats of this case could have missed a fault in ordering; NULL if there is no reason. */
+static const char *weakness(const sb_job *job) {
+    if (job->truth->sums > 0 && job->truth->order_sensitive == 0) {
+        return "no sum on these inputs depends on its order";
+    }
+    if (sb_fixture_size(job->fixture) < SMALL) {
+        return "too small to keep a GPU's blocks competing";
+    }
+    return job->outcome.runs < FEW_RUNS ? "too few runs" : NULL;
+}
+
+/* Doubles the shortest dim until the case is large enough. */
+static sb_status derive_larger(const sb_fixture *parent, sb_fixture *derived, int64_t size) {
+    sb_case_outline(&derived->c, &parent->c);
+    sb_spec *spec = &derived->c.spec;
+    for (int t = 0; t < spec->tensor_count; t++) {
+        sb_input_clear(&derived->c.tensors[t].input);
+    }
+    int64_t count = sb_fixture_size(parent);
+    for (; spec->rank > 0 && count < size; count *= 2) {
+        int shortest = 0;
+        for (int d = 1; d < spec->rank; d++) {
+            shortest = spec->shape[d] <= spec->shape[shortest] ? d : shortest;
+        }
+        spec->shape[shortest] *= 2;
+    }
+    return sb_fixture_resolve(derived);
+}
+
+static sb_status report_larger(sb_job *job, sb_trial *trial, const sb_outcome *outcome,
+                               sb_message *why) {
+    sb_variation variation = {.trial = trial,
+                              .outcome = outcome,
+                              .accumulator = trial->plan.accumulator,
+                              .mask_varied = sb_mask_varied(&trial->spec, outcome)};
+    sb_explanation explanation = sb_unexplained;
+    sb_status status = sb_fixture_truth(trial->fixture, &variation.truth, why);
+    status = status == SB_OK ? sb_explain_variation(&variation, &explanation, why) : status;
+    /* A library may choose a kernel with other promises at this size. */
+    uint32_t promises = job->plan.promises;
+    job->plan.promises = trial->plan.promises | job->fixture->c.require;
+    sb_report_variation(job, outcome, trial->fixture, &explanation);
+    job->plan.promises = promises;
+    return status;
+}
+
+static sb_status repeat_larger(sb_job *job, int64_t size, bool *varied, sb_message *why) {
+    sb_fixture *larger;
+    sb_trial trial = {0};
+    sb_outcome outcome = {0};
+    int64_t runs = job->subject->module->api->device == SB_CUDA ? GPU_RUNS : HOST_RUNS;
+    sb_status status =
+        sb_fixture_derive(job->fixture, "a larger shape", derive_larger, size, &larger, why);
+    status = status == SB_OK ? sb_trial_open(&trial, job->subject, larger, why) : status;
+    status = status == SB_OK ? sb_repeat_first(&trial, &outcome, why) : status;
+    status = status == SB_OK ? sb_repeat_rest(&trial, runs, &outcome, why) : status;
+    if (status == SB_OK) {
+        cJSON *step = sb_append_object(sb_array_at(job->result, "escalation"));
+        sb_set_ints(step, "shape", larger->c.spec.shape, larger->c.spec.rank);
+        sb_set_int(step, "runs", outcome.runs);
+        sb_set_int(step, "distinct", (int64_t)outcome.distinct_count);
+        sb_note_check(job, "escalation");
+        *varied = outcome.varied;
+        status = outcome.varied ? report_larger(job, &trial, &outcome, why) : SB_OK;
+    }
+    sb_outcome_free(&outcome);
+    sb_trial_close(&trial);
+    return status;
+}
+
+static sb_status escalate(sb_job *job, sb_message *why) {
+    size_t steps = SB_COUNT(sizes) - !sb_get_flag(job->request, "thorough");
+    int64_t size = sb_fixture_size(job->fixture);
+    bool varied = false;
+    sb_status status = SB_OK;
+    for (size_t i = 0; i < steps && status == SB_OK && !varied; i++) {
+        /* A case that is large already still gets one step, for its real-valued inputs. */
+        if (sizes[i] > size || i + 1 == steps) {
+            status = repeat_larger(job, sizes[i], &varied, why);
+        }
+    }
+    return status;
+}
+
+sb_status sb_check_strength(sb_job *job, sb_message *why) {
+    if (job->outcome.varied || job->subject->module->scalar) {
+        return SB_OK;
+    }
+    const char *weak = weakness(job);
+    cJSON *strength = sb_object_at(job->result, "strength");
+    /* Each run after the first is one more chance to differ from it. */
+    double chances = (double)job->outcome.runs - 1;
+    sb_set_measure(strength, "flake_rate_below", chances > 0 ? 1 - pow(0.05, 1 / chances) : 1);
+    sb_set_int(strength, "order_sensitive_sums", job->truth->order_sensitive);
+    sb_set_flag(strength, "weak", weak != NULL);
+    if (weak != NULL) {
+        sb_set_string(strength, "why", weak);
+    }
+    bool worthwhile = sb_fixture_size(job->fixture) > 0 && job->outcome.runs > 1 &&
+                      (weak != NULL || sb_get_flag(job->request, "thorough"));
+    return worthwhile && sb_get_flag(job->request, "escalate") ? escalate(job, why) : SB_OK;
+}

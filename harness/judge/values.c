@@ -1,0 +1,241 @@
+/* Is it right? Each element against the reference. */
+#include "harness/judge/checks.h"
+
+#include "harness/case/inputs.h"
+#include "harness/judge/mask.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+/* Outputs against a truth. `low` and `high` are the same unless the runs varied. */
+typedef struct {
+    const sb_fixture *fixture;
+    const sb_eval *truth;
+    sb_standard standard;
+    const sb_arrays *low, *high;
+    const sb_arrays *skip; /* may be NULL */
+    const char *context;
+    int64_t runs;
+} comparison;
+
+typedef struct {
+    int64_t wrong, first, worst;
+    const sb_array *first_in, *worst_in;
+    double share;
+    unsigned got_classes, expected_classes;
+} mismatches;
+
+sb_standard sb_job_standard(const sb_job *job) {
+    return (sb_standard){job->plan.accumulator,
+                         sb_inputs_are_random(&job->fixture->c) ? SB_TYPICAL : SB_WORST_CASE};
+}
+
+int64_t sb_job_budget(const sb_job *job) {
+    return sb_get_flag(job->request, "thorough") ? INT64_C(1) << 27 : INT64_C(1) << 21;
+}
+
+bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard) {
+    for (int t = 0; t < SB_MAX_TENSORS; t++) {
+        if (outputs->at[t].data != NULL && sb_compare(truth, t, &outputs->at[t], standard).wrong) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Known-finding rules tell wrong values apart by these classes. */
+static const char *const class_names[] = {"nan", "inf", "-inf", "zero", "lowest", "finite"};
+
+static unsigned class_of(double value, sb_dtype dtype) {
+    double lowest = dtype == SB_F64    ? -DBL_MAX
+                    : dtype == SB_F16  ? sb_f16_value(0xFBFF)
+                    : dtype == SB_BF16 ? sb_bf16_value(0xFF7F)
+                                       : -FLT_MAX;
+    int index = isnan(value)      ? 0
+                : isinf(value)    ? 1 + (value < 0)
+                : value == 0      ? 3
+                : value == lowest ? 4
+                                  : 5;
+    return 1U << index;
+}
+
+static void set_classes(cJSON *object, const char *key, unsigned classes) {
+    cJSON *names = sb_array_at(object, key);
+    for (size_t i = 0; i < SB_COUNT(class_names); i++) {
+        if (classes >> i & 1) {
+            sb_append_string(names, class_names[i]);
+        }
+    }
+}
+
+static void set_traits(cJSON *finding, const mismatches *found, const sb_fixture *fixture) {
+    const sb_array *input = &fixture->inputs.at[0];
+    unsigned classes = 0;
+    double largest = 0;
+    for (int64_t i = 0; i < input->count; i++) {
+        double value = sb_at(input, i);
+        classes |= class_of(value, input->dtype);
+        largest = isfinite(value) ? fmax(largest, fabs(value)) : largest;
+    }
+    cJSON *traits = sb_object_at(finding, "traits");
+    set_classes(traits, "got", found->got_classes);
+    set_classes(traits, "expected", found->expected_classes);
+    set_classes(traits, "input", classes);
+    sb_set_measure(traits, "input_magnitude", fmin(largest, 1e308));
+}
+
+static mismatches find_mismatches(const comparison *c, int t) {
+    const sb_array *low = &c->low->at[t];
+    const sb_array *high = &c->high->at[t];
+    const sb_array *skip = c->skip && c->skip->at[t].data ? &c->skip->at[t] : NULL;
+    mismatches found = {0};
+    for (int64_t i = 0; i < low->count; i++) {
+        if (skip != NULL && sb_array_bits(skip, i) != 0) {
+            continue;
+        }
+        double below = sb_share(c->truth, t, i, sb_at(low, i), c->standard);
+        double above = low == high ? below : sb_share(c->truth, t, i, sb_at(high, i), c->standard);
+        const sb_array *worse = above > below ? high : low;
+        double share = fmax(below, above);
+        if (share > found.share) {
+            found.share = share;
+            found.worst = i;
+            found.worst_in = worse;
+        }
+        if (share > 1) {
+            if (found.wrong++ == 0) {
+                found.first = i;
+                found.first_in = worse;
+            }
+            found.got_classes |= class_of(sb_at(worse, i), low->dtype);
+            found.expected_classes |= class_of(c->truth->truth[t].value[i], low->dtype);
+        }
+    }
+    return found;
+}
+
+static void set_mismatch(cJSON *finding, const char *key, const comparison *c, int t,
+                         const sb_array *got, int64_t index) {
+    cJSON *element = sb_set_element(finding, key, got, index);
+    sb_set_exact_value(element, "expected", c->truth->truth[t].value[index], got->dtype);
+    sb_set_string(element, "expected_from", "the reference");
+    sb_set_measure(element, "bound", sb_bound(c->truth, t, index, c->standard));
+}
+
+/* Returns the finding, or NULL. Raises *share to the share of the bound that the output used. */
+static cJSON *compare_output(sb_job *job, const comparison *c, int t, double *share) {
+    const sb_array *low = &c->low->at[t];
+    if (low->data == NULL) {
+        return NULL;
+    }
+    double quick = sb_compare(c->truth, t, low, c->standard).share;
+    if (c->high != c->low) {
+        quick = fmax(quick, sb_compare(c->truth, t, &c->high->at[t], c->standard).share);
+    }
+    mismatches found = quick > 1 ? find_mismatches(c, t) : (mismatches){.share = quick};
+    *share = fmax(*share, found.share);
+    if (found.wrong == 0) {
+        return NULL;
+    }
+    cJSON *finding = SB_FINDING(job, "wrong", c->fixture->c.spec.tensors[t].name,
+                                "%s%" PRId64 " of %" PRId64 " elements are wrong%s", c->context,
+                                found.wrong, low->count, c->low != c->high ? " in some run" : "");
+    sb_finding_extent(finding, found.wrong, low->count, c->runs);
+    set_mismatch(finding, "first", c, t, found.first_in, found.first);
+    if (found.worst != found.first) {
+        set_mismatch(finding, "worst", c, t, found.worst_in, found.worst);
+    }
+    set_traits(finding, &found, c->fixture);
+    return finding;
+}
+
+static sb_status explain_wrong(sb_job *job, const comparison *c, sb_explanation *explanation,
+                               sb_message *why) {
+    const cJSON *earlier = cJSON_GetArrayItem(sb_get(job->result, "findings"), 0);
+    if (job->varying > 0 && !sb_cause_is(&job->variation, "summation_order") &&
+        !sb_cause_is(&job->variation, "unknown")) {
+        *explanation = (sb_explanation){.cause = job->variation.cause};
+        return SB_OK;
+    }
+    if (sb_get_is(earlier, "kind", "unwritten")) {
+        /* The first run's outputs hold poison, and the unwritten finding has the explanation. */
+        return SB_OK;
+    }
+    sb_status status = sb_explain_mask(job, explanation, why);
+    if (status != SB_OK || !sb_cause_is(explanation, "unknown")) {
+        return status;
+    }
+    const sb_arrays *outputs = &job->outcome.first;
+    if (job->outcome.varied && sb_outputs_are_right(c->truth, outputs, c->standard)) {
+        outputs = sb_outputs_are_right(c->truth, c->low, c->standard) ? c->high : c->low;
+    }
+    *explanation =
+        sb_explain_wrong(&job->fixture->c, c->truth, outputs->at, c->standard, sb_job_budget(job));
+    return SB_OK;
+}
+
+/* A wrong run is either the first and its like, or one of those that differ from it. */
+static int64_t runs_at_most_wrong(const sb_job *job, sb_standard standard) {
+    const sb_outcome *outcome = &job->outcome;
+    bool first_is_right =
+        outcome->varied && sb_outputs_are_right(job->truth, &outcome->first, standard);
+    return outcome->runs - (first_is_right ? outcome->distinct[0].runs : 0);
+}
+
+sb_status sb_check_values(sb_job *job, sb_message *why) {
+    if (job->varying > 0 && sb_cause_is(&job->variation, "rng_seed")) {
+        return SB_OK; /* there is no one mask to hold the values to */
+    }
+    const sb_outcome *outcome = &job->outcome;
+    comparison c = {.fixture = job->fixture,
+                    .truth = job->truth,
+                    .standard = sb_job_standard(job),
+                    .low = outcome->varied ? &outcome->low : &outcome->first,
+                    .high = outcome->varied ? &outcome->high : &outcome->first,
+                    .skip = &job->unwritten,
+                    .context = ""};
+    c.runs = runs_at_most_wrong(job, c.standard);
+    sb_explanation explanation = sb_unexplained;
+    bool explained = false;
+    double share = 0;
+    sb_status status = SB_OK;
+    for (int t = 0; t < SB_MAX_TENSORS && status == SB_OK; t++) {
+        cJSON *finding = compare_output(job, &c, t, &share);
+        if (finding != NULL) {
+            status = explained ? SB_OK : explain_wrong(job, &c, &explanation, why);
+            explained = true;
+            sb_finding_explain(finding, &explanation);
+        }
+    }
+    sb_note_check(job, c.standard.kind == SB_TYPICAL ? "typical_bound" : "worst_case_bound");
+    sb_set_measure(job->result, "bound_share", share);
+    return status;
+}
+
+sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_message *why) {
+    comparison c = {.fixture = related->fixture,
+                    .standard = {job->plan.accumulator, related->bound},
+                    .low = related->outputs,
+                    .high = related->outputs,
+                    .context = related->context,
+                    .runs = 1};
+    sb_status status = sb_fixture_truth(related->fixture, &c.truth, why);
+    const sb_explanation *explanation = related->explanation;
+    sb_explanation found;
+    double share = 0;
+    for (int t = 0; t < SB_MAX_TENSORS && status == SB_OK; t++) {
+        cJSON *finding = compare_output(job, &c, t, &share);
+        if (finding == NULL) {
+            continue;
+        }
+        if (explanation == NULL) {
+            found = sb_explain_wrong(&related->fixture->c, c.truth, related->outputs->at,
+                                     c.standard, sb_job_budget(job));
+            explanation = &found;
+        }
+        sb_finding_from(finding, related->check, related->fixture);
+        sb_finding_explain(finding, explanation);
+    }
+    return status;
+}

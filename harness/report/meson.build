@@ -1,0 +1,6 @@
+harness_sources += files(
+  'json.c',
+  'progress.c',
+  'summary.c',
+  'text.c',
+)

@@ -1,0 +1,111 @@
+/* One result, and the environment, as terminal text. */
+#include "harness/report/report.h"
+
+#include <inttypes.h>
+
+void sb_print(FILE *out, const char *format, ...) {
+    sb_text text = {0};
+    va_list args;
+    va_start(args, format);
+    sb_text_add_va(&text, format, args);
+    va_end(args);
+    for (const unsigned char *c = (const unsigned char *)sb_text_view(&text); *c != 0; c++) {
+        if ((*c < ' ' && *c != '\n') || *c == 0x7F) {
+            fprintf(out, "\\x%02x", *c);
+        } else {
+            fputc(*c, out);
+        }
+    }
+    sb_text_free(&text);
+}
+
+void sb_print_environment(FILE *out, const cJSON *environment) {
+    static const char *const labels[][2] = {
+        {"driver", "driver"}, {"cuda", "CUDA"}, {"cudnn", "cuDNN"}};
+    sb_print(out, "samebits %s", sb_get_string(sb_get(environment, "versions"), "samebits"));
+    const cJSON *device;
+    cJSON_ArrayForEach(device, sb_get(environment, "devices")) {
+        sb_print(out, " on %s", sb_get_string(device, "name"));
+    }
+    for (size_t i = 0; i < SB_COUNT(labels); i++) {
+        const char *version = sb_get_string(environment, labels[i][0]);
+        if (version[0] != '\0') {
+            sb_print(out, ", %s %s", labels[i][1], version);
+        }
+    }
+    sb_print(out, "\n");
+}
+
+static void print_element(FILE *out, const char *label, const char *tensor, const cJSON *element) {
+    if (element == NULL) {
+        return;
+    }
+    const cJSON *got = sb_get(element, "got");
+    const cJSON *expected = sb_get(element, "expected");
+    sb_text at = {0};
+    sb_text_add_items(&at, sb_get(element, "at"));
+    sb_print(out, "    %s %s[%s] = %s (%s); %s: %s (%s)", label, tensor, sb_text_view(&at),
+             sb_get_string(got, "decimal"), sb_get_string(got, "hex"),
+             sb_get_string(element, "expected_from"), sb_get_string(expected, "decimal"),
+             sb_get_string(expected, "hex"));
+    if (cJSON_IsNumber(sb_get(element, "bound"))) {
+        sb_print(out, ", bound %.3g", sb_get_number(element, "bound"));
+    }
+    sb_print(out, "\n");
+    sb_text_free(&at);
+}
+
+static void print_finding(FILE *out, const cJSON *finding, int64_t runs) {
+    const char *tensor = sb_get_string(finding, "tensor");
+    sb_print(out, "  %s%s%s: %s\n", sb_get_string(finding, "kind"), tensor[0] ? " " : "", tensor,
+             sb_get_string(finding, "message"));
+    print_element(out, "first", tensor, sb_get(finding, "first"));
+    print_element(out, "worst", tensor, sb_get(finding, "worst"));
+    sb_print(out, "    cause: %s", sb_get_string(finding, "cause"));
+    if (sb_get(finding, "runs") != NULL && sb_get(finding, "check") == NULL) {
+        sb_print(out, "; in %" PRId64 " of %" PRId64 " runs", sb_get_int(finding, "runs"), runs);
+    }
+    sb_print(out, "\n");
+    if (sb_get(finding, "known") != NULL) {
+        sb_print(out, "    known: %s\n", sb_get_string(finding, "known"));
+    }
+}
+
+void sb_print_result(FILE *out, const cJSON *result, const char *program) {
+    static const char plain[] = "samebits";
+    bool failed = sb_get_is(result, "status", "fail");
+    sb_print(out, "%s %s: %s on %s\n", failed ? "FAIL" : sb_get_string(result, "status"),
+             sb_get_string(result, "case"), sb_get_string(result, "op"),
+             sb_get_string(result, "kernel"));
+    const cJSON *finding;
+    cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
+        print_finding(out, finding, sb_get_int(result, "runs"));
+    }
+    const char *command = sb_get_string(result, "reproduce");
+    if (program != NULL && strncmp(command, plain, sizeof plain - 1) == 0) {
+        sb_text word = {0};
+        sb_text_add_shell_word(&word, program);
+        sb_print(out, "  reproduce: %s%s\n", sb_text_view(&word), command + sizeof plain - 1);
+        sb_text_free(&word);
+    }
+}
+
+void sb_print_remarks(FILE *out, const cJSON *head) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, sb_get(head, "warnings")) {
+        sb_print(out, "warning: %s\n", item->valuestring);
+    }
+    const cJSON *incomplete = sb_get(head, "incomplete");
+    cJSON_ArrayForEach(item, sb_get(sb_get(head, "environment"), "backends")) {
+        sb_text line = {0};
+        sb_text_add(&line, "%s did not run: %s", sb_get_string(item, "name"),
+                    sb_get_string(item, "reason"));
+        if (!sb_get_is(item, "state", "ready") && !sb_strings_hold(incomplete, line.chars)) {
+            sb_print(out, "%s\n", line.chars);
+        }
+        sb_text_free(&line);
+    }
+    cJSON_ArrayForEach(item, incomplete) {
+        sb_print(out, "INCOMPLETE: %s\n", item->valuestring);
+    }
+}

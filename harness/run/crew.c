@@ -1,0 +1,303 @@
+#include "harness/run/crew.h"
+
+#include "harness/judge/finding.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+/* Starting up and making a case's inputs are no kernel's doing, so --timeout does not cut them. */
+static const double LEAST_TIME_OUTSIDE_JOBS = 300;
+static const double PATIENCE = 10;
+
+static void replace(char **text, const char *with) {
+    free(*text);
+    *text = with ? sb_strdup(with) : NULL;
+}
+
+static void set_deadline(const sb_crew *crew, sb_worker *worker) {
+    bool extend = worker->kernel == NULL && crew->timeout < LEAST_TIME_OUTSIDE_JOBS;
+    worker->deadline = sb_now() + (extend ? LEAST_TIME_OUTSIDE_JOBS : crew->timeout);
+}
+
+static void skip_kernel(sb_worker *worker) {
+    sb_append_string(sb_array_at(worker->request, "skip"), worker->kernel);
+    replace(&worker->kernel, NULL);
+    replace(&worker->phase, NULL);
+}
+
+static void finish(sb_worker *worker, const sb_work *work, const char *problem) {
+    work->finished(work->context, worker->tag, problem);
+    cJSON_Delete(worker->request);
+    worker->request = NULL;
+    replace(&worker->kernel, NULL);
+    replace(&worker->phase, NULL);
+}
+
+static void deliver(sb_worker *worker, const sb_work *work, cJSON *result) {
+    sb_set_string(result, "kernel", worker->kernel);
+    skip_kernel(worker);
+    work->result(work->context, worker->tag, result);
+}
+
+/* A worker that cannot start is a failure only if it holds a request or is the last one. */
+static void fail_to_start(sb_crew *crew, sb_worker *worker, const char *why) {
+    worker->dismissed = true;
+    bool others = false;
+    for (size_t i = 0; i < crew->worker_count; i++) {
+        others |= !crew->workers[i].dismissed;
+    }
+    if (!others || worker->request != NULL) {
+        sb_say(&crew->failure, SB_ERROR, "%s", why);
+    }
+}
+
+static void start(sb_crew *crew, sb_worker *worker) {
+    sb_message why;
+    replace(&worker->phase, NULL);
+    if (sb_worker_start(worker, crew, &why)) {
+        set_deadline(crew, worker);
+    } else {
+        fail_to_start(crew, worker, why.text);
+    }
+}
+
+static sb_message describe_end(const sb_crew *crew, const sb_worker *worker, int status,
+                               bool timed_out) {
+    sb_message how;
+    bool has_phase = worker->phase != NULL && worker->phase[0] != '\0';
+    const char *joint = has_phase ? ", while " : "";
+    const char *phase = has_phase ? worker->phase : "";
+    if (timed_out) {
+        sb_say(&how, SB_ERROR, "the worker did not answer within the time limit (--timeout %g)%s%s",
+               crew->timeout, joint, phase);
+    } else if (WIFSIGNALED(status)) {
+        sb_say(&how, SB_ERROR, "the worker died of signal %d (%s)%s%s", WTERMSIG(status),
+               strsignal(WTERMSIG(status)), joint, phase);
+    } else {
+        sb_say(&how, SB_ERROR, "the worker exited with status %d%s%s", WEXITSTATUS(status), joint,
+               phase);
+    }
+    return how;
+}
+
+static void bury(sb_crew *crew, sb_worker *worker, const sb_work *work, bool timed_out) {
+    bool was_ready = worker->ready;
+    int status = sb_worker_stop(worker, timed_out ? 0 : PATIENCE);
+    sb_message how = describe_end(crew, worker, status, timed_out);
+    /* SIGKILL and SIGTERM come from outside, as from the kernel when memory runs out. */
+    bool killed = !timed_out && WIFSIGNALED(status) &&
+                  (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
+    if (!was_ready) {
+        crew->plugin_failed = !killed && strstr(how.text, "loading the plugin") != NULL;
+        fail_to_start(crew, worker, how.text);
+    } else if (worker->kernel != NULL && !killed) {
+        cJSON *result = cJSON_CreateObject();
+        sb_add_finding(result, timed_out ? "timeout" : "crash", NULL, "%s", how.text);
+        deliver(worker, work, result);
+    } else if (worker->request != NULL) {
+        finish(worker, work, how.text);
+    }
+}
+
+/* A later worker has to offer what the first did, or jobs would go missing unnoticed. */
+static bool offers_the_same(const cJSON *first, const cJSON *ready, sb_message *why) {
+    const cJSON *now = sb_get(ready, "backends") ? sb_get(ready, "backends")->child : NULL;
+    const cJSON *was;
+    cJSON_ArrayForEach(was, sb_get(first, "backends")) {
+        if (!sb_get_is(now, "state", sb_get_string(was, "state"))) {
+            sb_say(why, SB_ERROR, "a new worker cannot use %s: %s", sb_get_string(was, "name"),
+                   sb_get_string(now, "reason"));
+            return false;
+        }
+        now = now ? now->next : NULL;
+    }
+    return true;
+}
+
+static void welcome(sb_crew *crew, sb_worker *worker, const cJSON *ready) {
+    sb_message why;
+    if (crew->ready == NULL) {
+        crew->ready = cJSON_Duplicate(ready, true);
+    } else if (!offers_the_same(crew->ready, ready, &why)) {
+        sb_worker_stop(worker, 0);
+        fail_to_start(crew, worker, why.text);
+        return;
+    }
+    worker->ready = true;
+    replace(&worker->phase, NULL);
+    if (worker->request != NULL) {
+        sb_channel_send(&worker->channel, worker->request);
+    }
+}
+
+static void handle(sb_crew *crew, sb_worker *worker, const sb_work *work, cJSON *message) {
+    if (sb_get(message, "phase") != NULL) {
+        replace(&worker->phase, sb_get_string(message, "phase"));
+        return;
+    }
+    if (sb_get(message, "ready") != NULL) {
+        welcome(crew, worker, sb_get(message, "ready"));
+    } else if (worker->request == NULL) {
+        return;
+    } else if (sb_get(message, "start") != NULL) {
+        replace(&worker->kernel, sb_get_string(message, "start"));
+        if (work->started != NULL) {
+            work->started(work->context, worker->tag, worker->kernel);
+        }
+    } else if (sb_get(message, "result") != NULL && worker->kernel != NULL) {
+        cJSON *result = cJSON_DetachItemFromObjectCaseSensitive(message, "result");
+        if (sb_get_flag(result, "retire")) {
+            cJSON_DeleteItemFromObjectCaseSensitive(result, "retire");
+            sb_worker_stop(worker, 0);
+        }
+        deliver(worker, work, result);
+    } else if (sb_get(message, "done") != NULL) {
+        const char *problem = sb_get_string(message, "done");
+        finish(worker, work, problem[0] ? problem : NULL);
+    }
+    set_deadline(crew, worker);
+}
+
+static bool is_busy(const sb_worker *worker) {
+    return worker->pid != 0 && (!worker->ready || worker->request != NULL);
+}
+
+static void listen_to_workers(sb_crew *crew, const sb_work *work) {
+    struct pollfd *sockets = sb_calloc(crew->worker_count, sizeof *sockets);
+    for (size_t i = 0; i < crew->worker_count; i++) {
+        const sb_worker *worker = &crew->workers[i];
+        sockets[i] = (struct pollfd){worker->pid ? worker->channel.socket : -1, POLLIN, 0};
+    }
+    bool polled = poll(sockets, crew->worker_count, 100) >= 0;
+    /* Taken before any callback runs, so that time spent in one is not held against a worker. */
+    double now = sb_now();
+    for (size_t i = 0; i < crew->worker_count && polled; i++) {
+        sb_worker *worker = &crew->workers[i];
+        if (sockets[i].revents == 0) {
+            if (is_busy(worker) && now > worker->deadline) {
+                bury(crew, worker, work, true);
+            }
+        } else if (!sb_channel_read(&worker->channel)) {
+            bury(crew, worker, work, false);
+        }
+        cJSON *message;
+        while (worker->pid != 0 && (message = sb_channel_take(&worker->channel)) != NULL) {
+            handle(crew, worker, work, message);
+            cJSON_Delete(message);
+        }
+    }
+    free(sockets);
+}
+
+static void enlarge(sb_crew *crew, size_t count) {
+    if (count > crew->worker_count) {
+        crew->workers = sb_realloc(crew->workers, count, sizeof *crew->workers);
+        memset(crew->workers + crew->worker_count, 0,
+               (count - crew->worker_count) * sizeof *crew->workers);
+        crew->worker_count = count;
+    }
+}
+
+static bool can_go_on(sb_crew *crew) {
+    if (sb_interrupted()) {
+        sb_say(&crew->failure, SB_ERROR, "interrupted");
+    }
+    return crew->failure.text[0] == '\0';
+}
+
+bool sb_crew_open(sb_crew *crew) {
+    enlarge(crew, 1);
+    start(crew, crew->workers);
+    while (can_go_on(crew) && !crew->workers->ready) {
+        listen_to_workers(crew, &(sb_work){0});
+    }
+    return can_go_on(crew);
+}
+
+bool sb_crew_work(sb_crew *crew, size_t workers, const sb_work *work) {
+    enlarge(crew, workers);
+    bool more = true;
+    while (can_go_on(crew)) {
+        bool in_hand = false;
+        for (size_t i = 0; i < workers; i++) {
+            sb_worker *worker = &crew->workers[i];
+            if (more && worker->ready && worker->request == NULL) {
+                worker->request = work->next(work->context, &worker->tag);
+                more = worker->request != NULL;
+                if (more) {
+                    sb_channel_send(&worker->channel, worker->request);
+                    set_deadline(crew, worker);
+                }
+            }
+            if (worker->pid == 0 && !worker->dismissed && (more || worker->request != NULL)) {
+                start(crew, worker);
+            }
+            in_hand |= worker->request != NULL;
+        }
+        if (!more && !in_hand) {
+            return true;
+        }
+        listen_to_workers(crew, work);
+    }
+    return false;
+}
+
+typedef struct {
+    cJSON *request, *results;
+    sb_message problem;
+} question;
+
+static cJSON *next_question(void *context, size_t *tag) {
+    question *q = context;
+    cJSON *request = q->request;
+    q->request = NULL;
+    *tag = 0;
+    return request;
+}
+
+static void keep_result(void *context, size_t tag, cJSON *result) {
+    (void)tag;
+    cJSON_AddItemToArray(((question *)context)->results, result);
+}
+
+static void keep_problem(void *context, size_t tag, const char *problem) {
+    (void)tag;
+    sb_say(&((question *)context)->problem, SB_OK, "%s", problem ? problem : "");
+}
+
+cJSON *sb_crew_ask(sb_crew *crew, cJSON *request, sb_message *why) {
+    question q = {request, cJSON_CreateArray(), {""}};
+    sb_work work = {&q, next_question, NULL, keep_result, keep_problem};
+    *why = sb_crew_work(crew, 1, &work) ? q.problem : crew->failure;
+    cJSON_Delete(q.request);
+    if (why->text[0] != '\0') {
+        cJSON_Delete(q.results);
+        return NULL;
+    }
+    return q.results;
+}
+
+void sb_crew_close(sb_crew *crew) {
+    /* Hang up on all of them first, so that they wind down together. */
+    for (size_t i = 0; i < crew->worker_count; i++) {
+        if (crew->workers[i].pid != 0) {
+            sb_channel_close(&crew->workers[i].channel);
+        }
+    }
+    for (size_t i = 0; i < crew->worker_count; i++) {
+        sb_worker *worker = &crew->workers[i];
+        if (worker->pid != 0) {
+            sb_worker_stop(worker, is_busy(worker) ? 0 : PATIENCE);
+        }
+        cJSON_Delete(worker->request);
+        free(worker->kernel);
+        free(worker->phase);
+    }
+    free(crew->workers);
+    cJSON_Delete(crew->ready);
+    crew->workers = NULL;
+    crew->worker_count = 0;
+    crew->ready = NULL;
+}

@@ -1,0 +1,66 @@
+/* The supervisor's side: starts workers, hands them requests, and replaces those that crash, hang
+ * or lose their device. The supervisor itself never loads a backend or touches CUDA. */
+#ifndef SB_RUN_CREW_H
+#define SB_RUN_CREW_H
+
+#include "harness/run/protocol.h"
+
+#include <sys/types.h>
+
+typedef struct {
+    pid_t pid; /* 0 if it is not running */
+    sb_channel channel;
+    bool ready;
+    bool dismissed; /* it could not start, and others carry on without it */
+    cJSON *request; /* in hand; NULL if idle */
+    size_t tag;
+    char *kernel; /* of the job under way */
+    char *phase;
+    double deadline;
+} sb_worker;
+
+/* Set the first group of fields, and zero the rest. */
+typedef struct {
+    const cJSON *setup;         /* see protocol.h */
+    double timeout;             /* seconds for one job */
+    const char *const *wrapper; /* a command to run workers under, ending with NULL; or NULL */
+
+    cJSON *ready;       /* the first worker's ready message */
+    sb_message failure; /* why the crew cannot work, if it cannot */
+    bool plugin_failed; /* and whether a plugin is to blame */
+    sb_worker *workers;
+    size_t worker_count;
+} sb_crew;
+
+/* A stream of requests, and where their results go. A tag identifies a request to the callbacks. */
+typedef struct {
+    void *context;
+    /* The next request, which the crew frees; NULL once there are no more. */
+    cJSON *(*next)(void *context, size_t *tag);
+    void (*started)(void *context, size_t tag, const char *kernel); /* optional */
+    /* The callee frees the result. Its "kernel" is set; a crash or a hang is a result too. */
+    void (*result)(void *context, size_t tag, cJSON *result);
+    /* `problem` says why some of the request's jobs could not run, or is NULL. */
+    void (*finished)(void *context, size_t tag, const char *problem);
+} sb_work;
+
+/* Starts one worker and waits until it is ready. Close the crew whatever this returns. */
+bool sb_crew_open(sb_crew *crew);
+/* Does the work with up to `workers` workers. False if it was interrupted or the crew failed. */
+bool sb_crew_work(sb_crew *crew, size_t workers, const sb_work *work);
+/* One request's results, as an array; NULL if some job could not run. The crew frees the request.
+ */
+cJSON *sb_crew_ask(sb_crew *crew, cJSON *request, sb_message *why);
+void sb_crew_close(sb_crew *crew);
+
+/* After this, SIGINT, SIGTERM and SIGHUP make the crew stop instead of ending the program. */
+void sb_catch_interruptions(void);
+bool sb_interrupted(void);
+
+/* For the crew's own use: process.c. */
+bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why);
+/* Gives the process `patience` seconds to end, kills what is left of its process group, and returns
+ * its wait status. */
+int sb_worker_stop(sb_worker *worker, double patience);
+
+#endif

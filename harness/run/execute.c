@@ -1,0 +1,190 @@
+/* Running a session's chosen cases, and accounting for what did not run. */
+#include "harness/run/session.h"
+
+#include "harness/report/progress.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* Workers take turns on a GPU, so beyond a few they only get in each other's way. */
+enum { MOST_GPU_WORKERS = 4, MOST_HOST_WORKERS = 16, CASES_PER_WORKER = 16 };
+
+typedef struct {
+    sb_session *session;
+    size_t next;
+    sb_progress progress;
+    cJSON *stale_history;
+} execution;
+
+cJSON *sb_session_request(const sb_session *session, const char *case_json) {
+    cJSON *request = cJSON_Duplicate(session->request, true);
+    sb_set(request, "case", cJSON_CreateString(case_json));
+    return request;
+}
+
+cJSON *sb_session_complete(sb_session *session, const sb_entry *entry, cJSON *result) {
+    cJSON *whole = cJSON_CreateObject();
+    sb_set_string(whole, "case", entry->name);
+    sb_set_string(whole, "case_digest", entry->digest.hex);
+    sb_set_string(whole, "op", entry->op->name);
+    /* Every result has these members, in this order, even after a crash. */
+    sb_set_string(whole, "kernel", "");
+    sb_set_int(whole, "device", session->settings->device);
+    sb_set_string(whole, "status", "");
+    sb_set_int(whole, "runs", 0);
+    sb_set_int(whole, "distinct", 0);
+    sb_object_at(whole, "digests");
+    sb_array_at(whole, "findings");
+    while (result->child != NULL) {
+        cJSON *member = cJSON_DetachItemViaPointer(result, result->child);
+        char *key = sb_strdup(member->string);
+        sb_set(whole, key, member);
+        free(key);
+    }
+    cJSON_Delete(result);
+    sb_set_status(whole, entry->json, &session->known, session->environment,
+                  session->settings->strict);
+    char *command = sb_reproduce_command(session, entry, whole);
+    sb_set_string(whole, "reproduce", command);
+    free(command);
+    return whole;
+}
+
+void sb_session_record(sb_session *session, size_t rank, const cJSON *result) {
+    sb_counts *counts = &session->counts;
+    int64_t *count = sb_get_is(result, "status", "pass")    ? &counts->pass
+                     : sb_get_is(result, "status", "fail")  ? &counts->fail
+                     : sb_get_is(result, "status", "known") ? &counts->known
+                                                            : &counts->unsupported;
+    ++*count;
+    const char *kernel = sb_get_string(result, "kernel");
+    if (count != &counts->unsupported && !sb_strings_hold(session->executed, kernel)) {
+        sb_append_string(session->executed, kernel);
+    }
+    sb_journal_result(&session->journal, rank, result);
+}
+
+static const sb_entry *entry_of(const execution *e, size_t tag) {
+    return &e->session->suite.entries[e->session->chosen[tag]];
+}
+
+static cJSON *next_case(void *context, size_t *tag) {
+    execution *e = context;
+    if (e->next == e->session->chosen_count || e->session->journal.error != 0) {
+        return NULL;
+    }
+    *tag = e->next++;
+    return sb_session_request(e->session, entry_of(e, *tag)->json);
+}
+
+static void job_started(void *context, size_t tag, const char *kernel) {
+    execution *e = context;
+    sb_journal_start(&e->session->journal, entry_of(e, tag)->name, kernel);
+}
+
+static void job_ended(void *context, size_t tag, cJSON *result) {
+    execution *e = context;
+    result = sb_session_complete(e->session, entry_of(e, tag), result);
+    sb_check_for_stale_state(e->session, entry_of(e, tag), result, e->stale_history);
+    sb_session_record(e->session, tag, result);
+    cJSON_Delete(result);
+}
+
+static void case_ended(void *context, size_t tag, const char *problem) {
+    execution *e = context;
+    if (problem != NULL) {
+        sb_session_missed(e->session, "case %s: %s", entry_of(e, tag)->name, problem);
+    }
+    sb_progress_show(&e->progress, ++e->session->cases_done, e->session->counts.fail);
+}
+
+static size_t worker_count(const sb_session *session) {
+    if (session->settings->jobs > 0) {
+        return (size_t)session->settings->jobs;
+    }
+    cpu_set_t cores;
+    size_t count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+    bool on_gpu = sb_get_is(sb_get(session->crew.ready, "gpu"), "state", "ready");
+    size_t limits[] = {on_gpu ? MOST_GPU_WORKERS : MOST_HOST_WORKERS,
+                       1 + session->chosen_count / CASES_PER_WORKER,
+                       /* A huge case may need all the memory there is. */
+                       session->settings->tier == SB_HUGE ? 1 : count};
+    for (size_t i = 0; i < SB_COUNT(limits); i++) {
+        count = limits[i] < count ? limits[i] : count;
+    }
+    return count;
+}
+
+static bool any_executed(const sb_session *session, const char *glob) {
+    const cJSON *kernel;
+    cJSON_ArrayForEach(kernel, session->executed) {
+        if (sb_glob_matches(glob, kernel->valuestring)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void check_that_all_ran(sb_session *session) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, sb_get(session->crew.ready, "backends")) {
+        const char *name = sb_get_string(item, "name");
+        char *glob = sb_format("%s/*", name);
+        bool named = sb_get(item, "plugin") || sb_strings_hold(session->settings->backends, name);
+        if (named && sb_get_is(item, "state", "ready") && !any_executed(session, glob)) {
+            sb_session_missed(session, "%s executed nothing: it supports none of the chosen jobs",
+                              name);
+        }
+        free(glob);
+    }
+    cJSON_ArrayForEach(item, session->settings->kernels) {
+        if (!any_executed(session, item->valuestring)) {
+            sb_session_missed(session, "--kernel '%s' executed nothing", item->valuestring);
+        }
+    }
+    if (session->executed->child == NULL) {
+        sb_session_missed(session, "nothing ran");
+    }
+}
+
+/* A glob over cases can match and still execute nothing, if no chosen kernel takes those cases. */
+static void check_that_globs_ran(sb_session *session, const cJSON *globs, const char *option,
+                                 const char *key) {
+    const cJSON *glob;
+    cJSON_ArrayForEach(glob, globs) {
+        bool ran = session->incomplete->child != NULL || session->in_other_shards > 0;
+        for (size_t i = 0; i < session->journal.count && !ran; i++) {
+            cJSON *result = sb_journal_read(&session->journal, i);
+            ran = !sb_get_is(result, "status", "unsupported") &&
+                  sb_glob_matches(glob->valuestring, sb_get_string(result, key));
+            cJSON_Delete(result);
+        }
+        if (!ran) {
+            sb_session_missed(session, "%s '%s' executed nothing", option, glob->valuestring);
+        }
+    }
+}
+
+void sb_session_run(sb_session *session) {
+    execution e = {.session = session, .stale_history = cJSON_CreateObject()};
+    sb_work work = {&e, next_case, job_started, job_ended, case_ended};
+    sb_progress_begin(&e.progress, session->chosen_count);
+    bool whole = sb_crew_work(&session->crew, worker_count(session), &work);
+    sb_progress_end(&e.progress);
+    cJSON_Delete(e.stale_history);
+
+    if (session->journal.error != 0) {
+        sb_session_missed(session, "cannot write the journal: %s",
+                          strerror(session->journal.error));
+    } else if (!whole) {
+        sb_session_missed(session, "stopped after %zu of %zu cases: %s", session->cases_done,
+                          session->chosen_count, session->crew.failure.text);
+    } else {
+        check_that_all_ran(session);
+        check_that_globs_ran(session, session->settings->filters, "--filter", "case");
+        check_that_globs_ran(session, session->settings->ops, "--op", "op");
+        bool everything = session->shipped && !session->filtered_out && !session->in_other_shards;
+        sb_warn_of_idle_rules(&session->known, everything, session->warnings);
+    }
+    session->seconds = sb_now() - session->started;
+}

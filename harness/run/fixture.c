@@ -1,0 +1,157 @@
+#include "harness/run/fixture.h"
+
+#include "harness/case/inputs.h"
+#include "harness/run/trial.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void sb_arrays_free(sb_arrays *arrays) {
+    for (int t = 0; t < SB_MAX_TENSORS; t++) {
+        sb_array_free(&arrays->at[t]);
+    }
+}
+
+/* One run of the `cpu` backend. It works on plain arrays: its bits do not depend on the layout,
+ * and its own job checks that it stays in its memory. */
+static sb_status run_scalar(const sb_lab *lab, sb_spec spec, const sb_arrays *inputs,
+                            sb_arrays *outputs, sb_message *why) {
+    if (!sb_resolve(&spec, why)) {
+        return SB_ERROR;
+    }
+    void *data[SB_MAX_TENSORS];
+    for (int t = 0; t < spec.tensor_count; t++) {
+        sb_tensor *tensor = &spec.tensors[t];
+        bool is_output = sb_is_output(tensor->role);
+        if (is_output && !sb_array_init(&outputs->at[t], tensor, tensor->dtype)) {
+            return sb_no_memory(why, "the cpu backend's outputs");
+        }
+        data[t] = is_output ? outputs->at[t].data : inputs->at[t].data;
+        tensor->alignment = _Alignof(max_align_t);
+    }
+    sb_problem problem = sb_spec_problem(&spec);
+    sb_subjects scalar = {0};
+    sb_list_subjects(&lab->modules[0], &problem, &scalar);
+    sb_plan plan;
+    sb_status status = scalar.count ? sb_prepare(scalar.items, &problem, &plan, why)
+                                    : sb_say(why, SB_ERROR, "no cpu kernel for %s", problem.op);
+    if (status == SB_OK) {
+        const sb_kernel *kernel = &scalar.items->kernel;
+        void *workspace = aligned_alloc(256, (plan.workspace_bytes + 256) / 256 * 256);
+        sb_call call = {sizeof call, kernel, &problem, &plan, data, workspace, NULL};
+        status = workspace ? kernel->run(&call, why) : sb_no_memory(why, "a workspace");
+        free(workspace);
+        if (kernel->release != NULL) {
+            kernel->release(&plan);
+        }
+    }
+    sb_subjects_free(&scalar);
+    return status;
+}
+
+static sb_status compute_saved(sb_fixture *fixture, sb_message *why) {
+    const sb_op *op = fixture->c.spec.op;
+    sb_spec forward = fixture->c.spec;
+    forward.op = op->forward;
+    sb_arrays outputs = {0};
+    /* A backward op's inputs begin with its forward op's. */
+    sb_status status = run_scalar(fixture->lab, forward, &fixture->inputs, &outputs, why);
+    for (int t = 0; status == SB_OK && op->tensors[t].name != NULL; t++) {
+        if (op->tensors[t].role == SB_SAVED) {
+            sb_array *computed = &outputs.at[sb_op_tensor(op->forward, op->tensors[t].name)];
+            fixture->inputs.at[t] = *computed;
+            *computed = (sb_array){0};
+        }
+    }
+    sb_arrays_free(&outputs);
+    return status;
+}
+
+sb_status sb_fixture_fill(sb_fixture *fixture, sb_message *why) {
+    const sb_spec *spec = &fixture->c.spec;
+    for (int t = 0; t < spec->tensor_count; t++) {
+        sb_array *array = &fixture->inputs.at[t];
+        if (spec->tensors[t].role == SB_INPUT && array->data == NULL &&
+            !sb_generate_input(&fixture->c, t, array)) {
+            return sb_no_memory(why, "the inputs");
+        }
+    }
+    return spec->op->forward ? compute_saved(fixture, why) : SB_OK;
+}
+
+void sb_fixture_free(sb_fixture *fixture) {
+    while (fixture->derived != NULL) {
+        sb_fixture *derived = fixture->derived;
+        fixture->derived = derived->next;
+        sb_fixture_free(derived);
+        free(derived);
+    }
+    sb_eval_free(&fixture->eval);
+    sb_arrays_free(&fixture->portable);
+    sb_arrays_free(&fixture->inputs);
+    sb_case_free(&fixture->c);
+}
+
+sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why) {
+    if (!fixture->has_truth) {
+        fixture->eval = (sb_eval){.spec = &fixture->c.spec, .inputs = fixture->inputs.at};
+        fixture->has_truth = sb_evaluate(&fixture->eval);
+    }
+    if (!fixture->has_truth) {
+        sb_eval_free(&fixture->eval);
+        fixture->eval = (sb_eval){0};
+        return sb_no_memory(why, "the reference");
+    }
+    *truth = &fixture->eval;
+    return SB_OK;
+}
+
+sb_status sb_fixture_portable(sb_fixture *fixture, const sb_arrays **outputs, sb_message *why) {
+    sb_status status = SB_OK;
+    if (!fixture->has_portable) {
+        sb_arrays_free(&fixture->portable);
+        status =
+            run_scalar(fixture->lab, fixture->c.spec, &fixture->inputs, &fixture->portable, why);
+        fixture->has_portable = status == SB_OK;
+    }
+    *outputs = &fixture->portable;
+    return status;
+}
+
+sb_status sb_fixture_derive(sb_fixture *parent, const char *key, sb_derive_fn *derive,
+                            int64_t argument, sb_fixture **derived, sb_message *why) {
+    char full_key[sizeof parent->key];
+    snprintf(full_key, sizeof full_key, "%s %" PRId64, key, argument);
+    sb_fixture *fixture = parent->derived;
+    while (fixture != NULL && strcmp(fixture->key, full_key) != 0) {
+        fixture = fixture->next;
+    }
+    if (fixture == NULL) {
+        fixture = sb_calloc(1, sizeof *fixture);
+        fixture->lab = parent->lab;
+        memcpy(fixture->key, full_key, sizeof full_key);
+        fixture->next = parent->derived;
+        parent->derived = fixture;
+        fixture->status = derive(parent, fixture, argument);
+        if (fixture->status == SB_OK) {
+            fixture->status = sb_fixture_fill(fixture, why);
+        }
+    }
+    *derived = fixture;
+    return fixture->status == SB_OUT_OF_MEMORY ? sb_no_memory(why, key) : fixture->status;
+}
+
+sb_status sb_fixture_inherit(const sb_fixture *parent, sb_fixture *derived, int except) {
+    bool copied = sb_case_copy(&derived->c, &parent->c);
+    for (int t = 0; copied && t < parent->c.spec.tensor_count; t++) {
+        if (t != except && parent->c.spec.tensors[t].role == SB_INPUT) {
+            copied = sb_array_copy(&derived->inputs.at[t], &parent->inputs.at[t]);
+        }
+    }
+    return copied ? SB_OK : SB_OUT_OF_MEMORY;
+}
+
+sb_status sb_fixture_resolve(sb_fixture *derived) {
+    sb_message ignored;
+    return sb_case_resolve(&derived->c, &ignored) ? SB_OK : SB_UNSUPPORTED;
+}

@@ -1,0 +1,62 @@
+/* A case with its inputs in host memory, and everything computed from them that all of the case's
+ * kernels share: the truth, the `cpu` backend's bits, and related cases that the checks derive. */
+#ifndef SB_RUN_FIXTURE_H
+#define SB_RUN_FIXTURE_H
+
+#include "harness/case/case.h"
+#include "harness/run/lab.h"
+#include "reference/truth.h"
+
+/* Arrays by tensor index; those that do not apply are absent. */
+typedef struct {
+    sb_array at[SB_MAX_TENSORS];
+} sb_arrays;
+
+void sb_arrays_free(sb_arrays *arrays);
+
+typedef struct sb_fixture {
+    sb_lab *lab;
+    sb_case c;
+    sb_arrays inputs; /* saved tensors too */
+
+    /* Private. */
+    sb_eval eval;
+    bool has_truth;
+    sb_arrays portable;
+    bool has_portable;
+    char key[48];
+    sb_status status;
+    struct sb_fixture *derived, *next;
+} sb_fixture;
+
+/* Given the lab and a resolved case, generates each input that is still absent and computes the
+ * saved tensors. */
+sb_status sb_fixture_fill(sb_fixture *fixture, sb_message *why);
+void sb_fixture_free(sb_fixture *fixture);
+
+/* These compute on first use. */
+sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why);
+sb_status sb_fixture_portable(sb_fixture *fixture, const sb_arrays **outputs, sb_message *why);
+
+/* Sets up derived->c, resolved, and any inputs that are not to be generated. SB_UNSUPPORTED means
+ * that there is no such related case. */
+typedef sb_status sb_derive_fn(const sb_fixture *parent, sb_fixture *derived, int64_t argument);
+
+/* A related case, made once for all kernels and owned by `parent`. */
+sb_status sb_fixture_derive(sb_fixture *parent, const char *key, sb_derive_fn *derive,
+                            int64_t argument, sb_fixture **derived, sb_message *why);
+
+/* For derive functions: the parent's case and inputs, but for the input `except` (or -1). */
+sb_status sb_fixture_inherit(const sb_fixture *parent, sb_fixture *derived, int except);
+/* For derive functions: resolves derived->c; SB_UNSUPPORTED if it is not a valid case. */
+sb_status sb_fixture_resolve(sb_fixture *derived);
+
+static inline int64_t sb_fixture_size(const sb_fixture *fixture) {
+    return sb_element_count(&fixture->c.spec.tensors[0]);
+}
+
+static inline sb_status sb_no_memory(sb_message *why, const char *what) {
+    return sb_say(why, SB_OUT_OF_MEMORY, "out of host memory for %s", what);
+}
+
+#endif

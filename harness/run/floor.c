@@ -1,0 +1,174 @@
+/* Laying a trial's tensors out in an arena, and moving them between it and host arrays. */
+#include "harness/run/trial.h"
+
+#include <stdlib.h>
+
+enum { GUARD = 1024, ALIGNMENT = 256 };
+_Static_assert(SB_MAX_REGIONS == SB_MAX_TENSORS + 1, "each tensor and the workspace get a region");
+
+static int64_t aligned(int64_t bytes) {
+    return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static int64_t mask_count(const sb_region *region) {
+    return (region->end + SB_CHUNK - 1) / SB_CHUNK - region->begin / SB_CHUNK;
+}
+
+static sb_region *add_region(sb_floor_plan *floor, int tensor, sb_region_use use, int64_t offset,
+                             int64_t bytes) {
+    sb_arena *arena = &floor->arena;
+    floor->tensor_of[arena->region_count] = tensor;
+    sb_region *region = &arena->regions[arena->region_count++];
+    *region = (sb_region){.first_chunk = arena->chunk_count, .masks = -1, .use = use};
+    region->begin = region->first_chunk * SB_CHUNK + GUARD + offset;
+    region->end = region->begin + bytes;
+    region->end_chunk = arena->chunk_count = aligned(region->end + GUARD) / SB_CHUNK;
+    return region;
+}
+
+static void add_tensor(sb_trial *trial, int t, sb_region_use use) {
+    const sb_tensor *tensor = &trial->spec.tensors[t];
+    int64_t size = sb_dtype_size(tensor->dtype);
+    int64_t span = sb_tensor_span(tensor);
+    sb_region *region =
+        add_region(&trial->floor, t, use, trial->fixture->c.tensors[t].offset * size, span * size);
+    region->dtype = tensor->dtype;
+    if (span != sb_element_count(tensor)) {
+        region->masks = trial->floor.mask_count;
+        trial->floor.mask_count += mask_count(region);
+    }
+}
+
+static void lay_out(sb_trial *trial) {
+    sb_floor_plan *floor = &trial->floor;
+    for (int t = 0; t < trial->spec.tensor_count; t++) {
+        if (sb_plan_gives(&trial->plan, &trial->spec, t)) {
+            add_tensor(trial, t, SB_REGION_OUTPUT);
+        }
+    }
+    floor->output_chunks = floor->arena.chunk_count;
+    for (int t = 0; t < trial->spec.tensor_count; t++) {
+        if (!sb_is_output(trial->spec.tensors[t].role)) {
+            add_tensor(trial, t, SB_REGION_INPUT);
+        }
+    }
+    floor->image_chunks = floor->arena.chunk_count;
+    add_region(floor, -1, SB_REGION_WORKSPACE, 0, (int64_t)trial->plan.workspace_bytes);
+}
+
+/* The bookkeeping comes first in the block, and `live` last: most overruns go forwards. */
+static bool borrow_memory(sb_trial *trial) {
+    sb_floor_plan *floor = &trial->floor;
+    int64_t tallies = SB_MAX_REGIONS * sizeof(sb_damage);
+    int64_t masks = aligned(tallies + SB_BATCH * (int64_t)sizeof(sb_tally));
+    int64_t high = aligned(masks + floor->mask_count * (int64_t)sizeof(uint16_t));
+    int64_t image = high + floor->output_chunks * SB_CHUNK;
+    int64_t live = image + floor->image_chunks * SB_CHUNK + 64 * GUARD;
+    int64_t end = live + floor->arena.chunk_count * SB_CHUNK + SB_PLACEMENTS * ALIGNMENT;
+    trial->block = sb_site_borrow(trial->site, (size_t)end);
+    if (trial->block == NULL) {
+        return false;
+    }
+    char *base = trial->block->memory;
+    floor->arena.damage = (sb_damage *)base;
+    trial->tallies = (sb_tally *)(base + tallies);
+    floor->arena.masks = (uint16_t *)(base + masks);
+    floor->arena.high = (sb_chunk *)(base + high);
+    floor->arena.image = (sb_chunk *)(base + image);
+    floor->arena.live = (sb_chunk *)(base + live);
+    return true;
+}
+
+static bool upload_masks(sb_trial *trial, const sb_region *region, const sb_tensor *tensor) {
+    size_t count = (size_t)mask_count(region);
+    uint16_t *masks = calloc(count, sizeof *masks);
+    if (masks == NULL) {
+        return false;
+    }
+    int size = sb_dtype_size(tensor->dtype);
+    int64_t elements = sb_element_count(tensor);
+    for (int64_t i = 0; i < elements; i++) {
+        int64_t byte = region->begin % SB_CHUNK + sb_element_offset(tensor, i) * size;
+        masks[byte / SB_CHUNK] |= (uint16_t)(((1U << size) - 1) << byte % SB_CHUNK);
+    }
+    trial->site->device.copy((uint16_t *)trial->floor.arena.masks + region->masks, masks,
+                             count * sizeof *masks);
+    free(masks);
+    return true;
+}
+
+static bool upload_input(sb_trial *trial, const sb_region *region, int t) {
+    const sb_tensor *tensor = &trial->spec.tensors[t];
+    const sb_array *array = &trial->fixture->inputs.at[t];
+    char *target = (char *)trial->floor.arena.image + region->begin;
+    size_t bytes = (size_t)(region->end - region->begin);
+    if (bytes == 0 || sb_is_packed(tensor)) {
+        trial->site->device.copy(target, array->data, bytes);
+        return true;
+    }
+    void *strided = calloc(bytes, 1);
+    if (strided == NULL) {
+        return false;
+    }
+    sb_array_scatter(array, tensor, strided);
+    trial->site->device.copy(target, strided, bytes);
+    free(strided);
+    return true;
+}
+
+sb_status sb_trial_furnish(sb_trial *trial, sb_message *why) {
+    lay_out(trial);
+    const sb_arena *arena = &trial->floor.arena;
+    if (!borrow_memory(trial)) {
+        return sb_say(why, SB_OUT_OF_MEMORY, "out of %s memory for %.0f MiB of guarded tensors",
+                      trial->subject->module->api->device == SB_CUDA ? "GPU" : "host",
+                      (double)arena->chunk_count * SB_CHUNK / (1 << 20));
+    }
+    for (int r = 0; r < arena->region_count; r++) {
+        const sb_region *region = &arena->regions[r];
+        int t = trial->floor.tensor_of[r];
+        if ((region->masks >= 0 && !upload_masks(trial, region, &trial->spec.tensors[t])) ||
+            (region->use == SB_REGION_INPUT && !upload_input(trial, region, t))) {
+            return sb_no_memory(why, "a strided tensor");
+        }
+    }
+    return SB_OK;
+}
+
+static sb_status download(sb_trial *trial, const sb_region *region, const sb_chunk *source,
+                          const sb_tensor *tensor, sb_array *array, sb_message *why) {
+    size_t bytes = (size_t)(region->end - region->begin);
+    if (!sb_array_init(array, tensor, tensor->dtype)) {
+        return sb_no_memory(why, "the outputs");
+    }
+    bool direct = bytes == 0 || sb_is_packed(tensor);
+    void *target = direct ? array->data : malloc(bytes);
+    if (target == NULL) {
+        return sb_no_memory(why, "the outputs");
+    }
+    trial->site->device.copy(target, (const char *)source + region->begin, bytes);
+    sb_status status = sb_site_wait(trial->site, why);
+    if (!direct) {
+        sb_array_gather(array, tensor, target);
+        free(target);
+    }
+    return status;
+}
+
+sb_status sb_trial_read(sb_trial *trial, bool highest, sb_arrays *outputs, sb_message *why) {
+    const sb_arena *arena = &trial->floor.arena;
+    sb_arrays_free(outputs);
+    sb_status status = SB_OK;
+    for (int r = 0; status == SB_OK && arena->regions[r].use == SB_REGION_OUTPUT; r++) {
+        int t = trial->floor.tensor_of[r];
+        status = download(trial, &arena->regions[r], highest ? arena->high : arena->image,
+                          &trial->spec.tensors[t], &outputs->at[t], why);
+    }
+    return status;
+}
+
+sb_status sb_trial_read_live(sb_trial *trial, int region, sb_array *array, sb_message *why) {
+    const sb_arena *arena = &trial->floor.arena;
+    return download(trial, &arena->regions[region], arena->live,
+                    &trial->spec.tensors[trial->floor.tensor_of[region]], array, why);
+}

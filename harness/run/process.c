@@ -1,0 +1,104 @@
+/* Starting and ending worker processes. */
+#include "harness/run/crew.h"
+
+#include "harness/base/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interruption(int signal_number) {
+    (void)signal_number;
+    interrupted = 1;
+}
+
+void sb_catch_interruptions(void) {
+    struct sigaction action = {.sa_handler = note_interruption, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
+}
+
+bool sb_interrupted(void) {
+    return interrupted != 0;
+}
+
+/* Runs in the child. The worker gets a process group, so that Ctrl-C reaches only the supervisor
+ * and a kill reaches whatever a plugin started; and it dies with the supervisor. */
+static void become_worker(int socket, pid_t supervisor, char *const *argv) {
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGTTOU, SIG_IGN);
+    dup2(socket, SB_WORKER_SOCKET);
+    fcntl(SB_WORKER_SOCKET, F_SETFD, 0);
+    /* What a plugin prints must not land in a report on standard output. */
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    if (getppid() == supervisor) {
+        execvp(argv[0], argv);
+    }
+    _exit(127);
+}
+
+bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why) {
+    char *program = sb_program_path();
+    size_t count = 0;
+    while (crew->wrapper != NULL && crew->wrapper[count] != NULL) {
+        count++;
+    }
+    char **argv = sb_calloc(count + 3, sizeof *argv);
+    for (size_t i = 0; i < count; i++) {
+        argv[i] = (char *)crew->wrapper[i];
+    }
+    argv[count] = program ? program : "/proc/self/exe";
+    argv[count + 1] = "worker";
+    /* Threads that spin between loops would take the cores from the other workers. */
+    setenv("OMP_WAIT_POLICY", "passive", 0);
+
+    int sockets[2] = {-1, -1};
+    pid_t supervisor = getpid();
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0 ? fork() : -1;
+    if (pid == 0) {
+        become_worker(sockets[1], supervisor, argv);
+    }
+    if (pid < 0) {
+        sb_say(why, SB_ERROR, "cannot start a worker: %s", strerror(errno));
+        close(sockets[0]);
+    } else {
+        setpgid(pid, pid);
+        worker->pid = pid;
+        worker->channel = (sb_channel){.socket = sockets[0]};
+        sb_channel_send(&worker->channel, crew->setup);
+    }
+    close(sockets[1]);
+    free(argv);
+    free(program);
+    return pid > 0;
+}
+
+static bool has_ended(pid_t pid) {
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == pid;
+}
+
+int sb_worker_stop(sb_worker *worker, double patience) {
+    sb_channel_close(&worker->channel);
+    for (double until = sb_now() + patience; !has_ended(worker->pid) && sb_now() < until;) {
+        usleep(500);
+    }
+    /* Until it is reaped, its number cannot belong to another process. */
+    kill(-worker->pid, SIGKILL);
+    int status = 0;
+    while (waitpid(worker->pid, &status, 0) < 0 && errno == EINTR) {
+    }
+    worker->pid = 0;
+    worker->ready = false;
+    return status;
+}

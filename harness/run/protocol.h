@@ -1,0 +1,49 @@
+/* What the supervisor and a worker say to each other: one JSON object a line, on one socket. Both
+ * are the same program, so none of this is a public interface.
+ *
+ * Supervisor, once:
+ *   {"backends": [NAME], "plugins": [PATH], "cudnn": DIR, "device": N, "exact_allocations": B}
+ * Worker, once:
+ *   {"ready": {"facts": {KEY: VALUE}, "gpu": {"state", "reason"},
+ *              "backends": [{"name", "state", "reason", "device", "plugin", "kernels": [...]}]}}
+ *   A state is "ready", "absent" (not installed), "broken", or "bad" (a faulty plugin).
+ *
+ * Supervisor, for each case, a request:
+ *   case       the case's JSON, as a string
+ *   kernels    globs that choose the kernels; all of them if absent
+ *   skip       kernels that are done already
+ *   repeats    overrides the case's
+ *   escalate   also repeat the op at growing sizes
+ *   thorough   spend more on naming causes, and probe large cases too
+ *   peers      also judge as the peer methods would
+ *   bench      time the kernels instead of judging them
+ * Worker, for each kernel {"start": KERNEL} and {"result": RESULT}; then {"done": TEXT}, where
+ * the text is empty or says what could not run. {"phase": TEXT} says what to blame a crash on.
+ * A result with "retire" set is the worker's last message: its device is lost. */
+#ifndef SB_RUN_PROTOCOL_H
+#define SB_RUN_PROTOCOL_H
+
+#include "harness/base/tree.h"
+
+/* The worker's end of the socket. */
+enum { SB_WORKER_SOCKET = 3 };
+
+typedef struct {
+    int socket;
+    sb_text received; /* not yet taken as messages */
+} sb_channel;
+
+/* False if the other end has gone. */
+bool sb_channel_send(sb_channel *channel, const cJSON *message);
+/* Waits for some bytes. False if the other end has gone. */
+bool sb_channel_read(sb_channel *channel);
+/* The next message among the bytes read, or NULL. A line that is not JSON gives an empty object. */
+cJSON *sb_channel_take(sb_channel *channel);
+void sb_channel_close(sb_channel *channel);
+
+/* The worker process's main function. */
+sb_exit sb_worker_main(void);
+/* Tells the supervisor what this worker is doing now; "" for a job's ordinary runs. */
+__attribute__((format(printf, 1, 2))) void sb_worker_phase(const char *format, ...);
+
+#endif

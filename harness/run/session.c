@@ -1,0 +1,253 @@
+/* Loading, opening and closing a session. */
+#include "harness/run/session.h"
+
+#include "harness/base/paths.h"
+#include "harness/run/lab.h"
+
+#include <glob.h>
+#include <stdlib.h>
+
+void sb_session_missed(sb_session *session, const char *format, ...) {
+    enum { MOST_LISTED = 50 };
+    sb_text text = {0};
+    va_list args;
+    va_start(args, format);
+    sb_text_add_va(&text, format, args);
+    va_end(args);
+    int listed = cJSON_GetArraySize(session->incomplete);
+    if (listed <= MOST_LISTED && !sb_strings_hold(session->incomplete, sb_text_view(&text))) {
+        sb_append_string(session->incomplete,
+                         listed < MOST_LISTED ? sb_text_view(&text) : "and more");
+    }
+    sb_text_free(&text);
+}
+
+static void load_rules(sb_session *session, sb_text *errors) {
+    char *folder = sb_data_path("cases/known");
+    sb_text pattern = {0};
+    for (const char *c = folder ? folder : ""; *c != '\0'; c++) {
+        sb_text_add(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+    }
+    sb_text_add(&pattern, "/*.json");
+    glob_t files = {0};
+    if (folder != NULL && glob(sb_text_view(&pattern), 0, NULL, &files) == 0) {
+        for (size_t i = 0; i < files.gl_pathc; i++) {
+            sb_known_load(&session->known, files.gl_pathv[i], true, errors);
+        }
+    }
+    const cJSON *path;
+    cJSON_ArrayForEach(path, session->settings->known) {
+        sb_known_load(&session->known, path->valuestring, false, errors);
+    }
+    globfree(&files);
+    sb_text_free(&pattern);
+    free(folder);
+}
+
+static void load_cases(sb_session *session, const char *shipped, sb_text *errors) {
+    const cJSON *given = session->settings->paths;
+    const char **paths = sb_calloc((size_t)cJSON_GetArraySize(given) + 1, sizeof *paths);
+    size_t count = 0;
+    const cJSON *path;
+    cJSON_ArrayForEach(path, given) {
+        paths[count++] = path->valuestring;
+    }
+    session->shipped = count == 0;
+    char *found = session->shipped ? sb_data_path(shipped) : NULL;
+    if (found != NULL) {
+        paths[count++] = found;
+    }
+    session->suite.default_seed = session->settings->seed;
+    if (count == 0) {
+        sb_text_add(errors, "samebits: cannot find the shipped %s; name a file or a folder\n",
+                    shipped);
+    } else if (!sb_suite_load(&session->suite, paths, count)) {
+        sb_text_add(errors, "%s", sb_text_view(&session->suite.errors));
+    }
+    free(found);
+    free(paths);
+}
+
+static bool passes_filters(const sb_settings *settings, const sb_entry *entry) {
+    return (settings->filters == NULL || sb_globs_match(settings->filters, entry->name)) &&
+           (settings->ops == NULL || sb_globs_match(settings->ops, entry->op->name));
+}
+
+/* A glob that selects nothing is most likely a typing error, and must not pass for a clean run. */
+static void check_globs(sb_session *session, const cJSON *globs, bool of_ops) {
+    const sb_settings *settings = session->settings;
+    const cJSON *glob;
+    cJSON_ArrayForEach(glob, globs) {
+        bool matched = false;
+        bool in_tier = false;
+        for (size_t i = 0; i < session->suite.count && !in_tier; i++) {
+            const sb_entry *entry = &session->suite.entries[i];
+            if (sb_glob_matches(glob->valuestring, of_ops ? entry->op->name : entry->name) &&
+                passes_filters(settings, entry)) {
+                matched = true;
+                in_tier = entry->tier <= settings->tier;
+            }
+        }
+        if (!in_tier) {
+            sb_session_missed(session, "%s '%s' matches %s", of_ops ? "--op" : "--filter",
+                              glob->valuestring,
+                              matched ? "only cases of a higher --tier" : "no case");
+        }
+    }
+}
+
+static void choose_cases(sb_session *session) {
+    const sb_settings *settings = session->settings;
+    session->chosen = sb_calloc(session->suite.count, sizeof *session->chosen);
+    int64_t dealt = 0;
+    for (size_t i = 0; i < session->suite.count; i++) {
+        const sb_entry *entry = &session->suite.entries[i];
+        if (!passes_filters(settings, entry)) {
+            session->filtered_out++;
+        } else if (entry->tier > settings->tier) {
+            session->above_tier++;
+        } else if (settings->shard_count &&
+                   dealt++ % settings->shard_count != settings->shard - 1) {
+            session->in_other_shards++;
+        } else {
+            session->chosen[session->chosen_count++] = i;
+        }
+    }
+    check_globs(session, settings->filters, false);
+    check_globs(session, settings->ops, true);
+}
+
+static void begin(sb_session *session) {
+    if (session->incomplete == NULL) {
+        session->started = sb_now();
+        session->incomplete = cJSON_CreateArray();
+        session->warnings = cJSON_CreateArray();
+        session->executed = cJSON_CreateArray();
+    }
+}
+
+sb_exit sb_session_load(sb_session *session, const char *shipped) {
+    begin(session);
+    sb_text errors = {0};
+    load_cases(session, shipped, &errors);
+    load_rules(session, &errors);
+    fputs(sb_text_view(&errors), stderr);
+    sb_exit exit = errors.length ? SB_EXIT_USAGE : SB_EXIT_OK;
+    sb_text_free(&errors);
+    if (exit == SB_EXIT_OK) {
+        choose_cases(session);
+    }
+    return exit;
+}
+
+static cJSON *make_setup(const sb_settings *settings) {
+    cJSON *setup = cJSON_CreateObject();
+    cJSON *backends = sb_array_at(setup, "backends");
+    bool defaults = settings->backends == NULL && settings->plugins == NULL;
+    for (const sb_builtin *builtin = sb_builtins; builtin->name != NULL; builtin++) {
+        if (defaults ? builtin->by_default : sb_strings_hold(settings->backends, builtin->name)) {
+            sb_append_string(backends, builtin->name);
+        }
+    }
+    if (settings->plugins != NULL) {
+        sb_set(setup, "plugins", cJSON_Duplicate(settings->plugins, true));
+    }
+    if (settings->cudnn != NULL) {
+        sb_set(setup, "cudnn", cJSON_CreateString(settings->cudnn));
+    }
+    sb_set_int(setup, "device", settings->device);
+    sb_set_flag(setup, "exact_allocations", settings->exact_allocations);
+    return setup;
+}
+
+static sb_exit check_backends(sb_session *session) {
+    const sb_settings *settings = session->settings;
+    sb_exit exit = SB_EXIT_OK;
+    cJSON *names = cJSON_CreateArray();
+    const cJSON *backend;
+    cJSON_ArrayForEach(backend, sb_get(session->crew.ready, "backends")) {
+        const char *name = sb_get_string(backend, "name");
+        const char *reason = sb_get_string(backend, "reason");
+        bool asked_for = sb_get(backend, "plugin") || sb_strings_hold(settings->backends, name) ||
+                         !sb_get_flag(backend, "chosen") || sb_get(session->setup, name) != NULL;
+        sb_append_string(names, name);
+        if (sb_get_is(backend, "state", "bad")) {
+            fprintf(stderr, "samebits: bad plugin %s: %s\n", sb_get_string(backend, "plugin"),
+                    reason);
+            exit = SB_EXIT_USAGE;
+        } else if (sb_get_is(backend, "state", "broken") ||
+                   (sb_get_is(backend, "state", "absent") && asked_for)) {
+            sb_session_missed(session, "%s did not run: %s", name, reason);
+        }
+    }
+    const cJSON *name;
+    cJSON_ArrayForEach(name, settings->backends) {
+        if (exit == SB_EXIT_OK && !sb_strings_hold(names, name->valuestring)) {
+            fprintf(stderr, "samebits: unknown backend \"%s\"; the built-in ones are",
+                    name->valuestring);
+            for (const sb_builtin *builtin = sb_builtins; builtin->name != NULL; builtin++) {
+                fprintf(stderr, "%s %s", builtin == sb_builtins ? "" : ",", builtin->name);
+            }
+            fputs("\n", stderr);
+            exit = SB_EXIT_USAGE;
+        }
+    }
+    cJSON_Delete(names);
+    return exit;
+}
+
+sb_exit sb_session_open(sb_session *session) {
+    const sb_settings *settings = session->settings;
+    begin(session);
+    sb_catch_interruptions();
+    session->crew.setup = session->setup = make_setup(settings);
+    session->crew.timeout = settings->timeout;
+    if (!sb_crew_open(&session->crew)) {
+        fprintf(stderr, "samebits: %s\n", session->crew.failure.text);
+        return session->crew.plugin_failed ? SB_EXIT_USAGE : SB_EXIT_INCOMPLETE;
+    }
+    sb_exit exit = check_backends(session);
+    if (exit != SB_EXIT_OK) {
+        return exit;
+    }
+    const cJSON *scalar = sb_get(session->crew.ready, "backends")->child;
+    if (!sb_get_is(scalar, "state", "ready")) {
+        fprintf(stderr, "samebits: nothing can run without the cpu backend: %s\n",
+                sb_get_string(scalar, "reason"));
+        return SB_EXIT_INCOMPLETE;
+    }
+    sb_message why;
+    if (!sb_journal_open(&session->journal, settings->journal, &why)) {
+        fprintf(stderr, "samebits: %s\n", why.text);
+        return settings->journal ? SB_EXIT_USAGE : SB_EXIT_INCOMPLETE;
+    }
+    session->environment = sb_describe_environment(session->crew.ready);
+    sb_journal_begin(&session->journal, session->environment);
+
+    session->request = cJSON_CreateObject();
+    sb_set_int(session->request, "repeats", settings->repeats);
+    sb_set_flag(session->request, "escalate", settings->tier > SB_SMOKE);
+    if (settings->kernels != NULL) {
+        sb_set(session->request, "kernels", cJSON_Duplicate(settings->kernels, true));
+    }
+    return SB_EXIT_OK;
+}
+
+sb_exit sb_session_verdict(const sb_session *session) {
+    return session->counts.fail         ? SB_EXIT_FINDING
+           : session->incomplete->child ? SB_EXIT_INCOMPLETE
+                                        : SB_EXIT_OK;
+}
+
+void sb_session_close(sb_session *session) {
+    sb_crew_close(&session->crew);
+    sb_journal_close(&session->journal);
+    sb_known_free(&session->known);
+    sb_suite_free(&session->suite);
+    free(session->chosen);
+    cJSON *trees[] = {session->setup,    session->environment, session->request,
+                      session->executed, session->incomplete,  session->warnings};
+    for (size_t i = 0; i < SB_COUNT(trees); i++) {
+        cJSON_Delete(trees[i]);
+    }
+}

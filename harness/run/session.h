@@ -1,0 +1,79 @@
+/* One command's run, from the settings to a filled journal:
+ *
+ *     load    cases and known-finding rules, and the choice among the cases
+ *     open    workers and the journal
+ *     run     every chosen case
+ *
+ * A step that fails prints why and returns the exit code. Close the session in any event. */
+#ifndef SB_RUN_SESSION_H
+#define SB_RUN_SESSION_H
+
+#include "harness/case/suite.h"
+#include "harness/judge/known.h"
+#include "harness/run/crew.h"
+#include "harness/run/journal.h"
+#include "harness/run/settings.h"
+
+typedef struct {
+    int64_t pass, fail, known, unsupported;
+} sb_counts;
+
+/* Set `settings` and zero the rest. */
+typedef struct {
+    const sb_settings *settings;
+
+    sb_suite suite;
+    bool shipped;   /* the suite is the shipped one */
+    size_t *chosen; /* places in the suite */
+    size_t chosen_count;
+    size_t above_tier, filtered_out, in_other_shards;
+    sb_known known;
+
+    cJSON *setup;
+    sb_crew crew;
+    cJSON *environment;
+    sb_journal journal;
+    /* Members that every request gets; a command may add to them after opening. */
+    cJSON *request;
+
+    sb_counts counts;
+    size_t cases_done;
+    cJSON *executed;   /* the names of kernels that gave a verdict */
+    cJSON *incomplete; /* sentences: what was asked and did not run */
+    cJSON *warnings;
+    double started, seconds;
+} sb_session;
+
+/* With no paths in the settings, loads the shipped data of this name, such as "cases". */
+sb_exit sb_session_load(sb_session *session, const char *shipped);
+sb_exit sb_session_open(sb_session *session);
+void sb_session_run(sb_session *session);
+void sb_session_close(sb_session *session);
+
+/* The exit code that the results call for. */
+sb_exit sb_session_verdict(const sb_session *session);
+
+/* Pieces of sb_session_run, for commands that run cases of their own. */
+
+/* A request for one case. */
+cJSON *sb_session_request(const sb_session *session, const char *case_json);
+/* Turns a worker's result into a report's: names, status, known reasons, reproduce line. */
+cJSON *sb_session_complete(sb_session *session, const sb_entry *entry, cJSON *result);
+/* Counts a completed result and writes it to the journal. */
+void sb_session_record(sb_session *session, size_t rank, const cJSON *result);
+/* Adds a sentence to `incomplete`. */
+__attribute__((format(printf, 2, 3))) void sb_session_missed(sb_session *session,
+                                                             const char *format, ...);
+
+/* For the session's own files. */
+
+/* environment.c: the report's "environment", from a worker's ready message. */
+cJSON *sb_describe_environment(const cJSON *ready);
+/* reproduce.c: the command that reproduces one result. The caller frees it. */
+char *sb_reproduce_command(const sb_session *session, const sb_entry *entry, const cJSON *result);
+/* stale.c: reruns a wrong job in a new worker, to see whether earlier jobs are to blame. `history`
+ * is an object, empty at first, that limits how often. */
+void sb_check_for_stale_state(sb_session *session, const sb_entry *entry, cJSON *result,
+                              cJSON *history);
+
+#endif

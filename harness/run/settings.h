@@ -1,0 +1,38 @@
+/* What the user asked for. Lists are cJSON arrays of strings, NULL until something is added. */
+#ifndef SB_RUN_SETTINGS_H
+#define SB_RUN_SETTINGS_H
+
+#include "harness/base/tree.h"
+#include "harness/case/case.h"
+
+typedef struct {
+    const char *program; /* as it was invoked */
+    cJSON *paths;        /* the arguments that are not options */
+
+    cJSON *backends, *plugins;
+    const char *cudnn;
+    int64_t device;
+    int64_t jobs; /* workers; 0 to choose */
+    double timeout;
+    bool exact_allocations;
+
+    cJSON *filters, *ops, *kernels;
+    sb_tier tier;
+    int64_t shard, shard_count; /* from 1; both 0 for everything */
+    int64_t repeats;            /* 0 for each case's own */
+    bool has_seed;
+    uint64_t seed;
+
+    cJSON *known;
+    bool strict;
+
+    const char *journal, *report;
+    bool verbose;
+
+    /* Of single commands. */
+    bool print;                  /* check */
+    bool list_ops, list_kernels; /* list */
+    const char *specimens;       /* selftest: the answer key */
+} sb_settings;
+
+#endif

@@ -1,0 +1,303 @@
+#include "harness/run/trial.h"
+
+#include <stdlib.h>
+
+/* Longer than a library takes to launch its kernel. */
+enum { LATE_MICROSECONDS = 60 };
+static const uint64_t LARGEST_WORKSPACE = 1ULL << 46;
+
+const sb_conditions sb_baseline = {.poison = {0xFF, 0xFF, 0xFF}, .quiet = true};
+
+static void release_plan(const sb_subject *subject, sb_plan *plan) {
+    if (subject->kernel.release != NULL) {
+        subject->kernel.release(plan);
+    }
+}
+
+/* A plugin may return anything, with or without a message. */
+static sb_status checked(sb_status status, const char *call, sb_message *why) {
+    why->text[sizeof why->text - 1] = '\0';
+    if (status != SB_OK && why->text[0] == '\0') {
+        sb_say(why, status, "%s returned %d and gave no reason", call, (int)status);
+    }
+    return (unsigned)status <= SB_OUT_OF_MEMORY ? status : SB_ERROR;
+}
+
+sb_status sb_prepare(const sb_subject *subject, const sb_problem *problem, sb_plan *plan,
+                     sb_message *why) {
+    *plan = (sb_plan){.size = sizeof *plan,
+                      .promises = SB_RUN_TO_RUN,
+                      .accumulator = sb_default_accumulator(problem->dtype)};
+    if (subject->kernel.prepare == NULL) {
+        return SB_OK;
+    }
+    why->text[0] = '\0';
+    sb_status status =
+        checked(subject->kernel.prepare(&subject->kernel, problem, plan, why), "prepare", why);
+    plan->note[sizeof plan->note - 1] = '\0';
+    if (status != SB_OK) {
+        return status;
+    }
+    if ((unsigned)plan->accumulator > SB_BF16) {
+        status = sb_say(why, SB_ERROR, "the plan's accumulator is not a floating-point dtype");
+    } else if (plan->workspace_bytes > LARGEST_WORKSPACE) {
+        status = sb_say(why, SB_ERROR, "the plan asks for a workspace of %.3g bytes",
+                        (double)plan->workspace_bytes);
+    }
+    if (status != SB_OK) {
+        release_plan(subject, plan);
+    }
+    return status;
+}
+
+sb_status sb_trial_open(sb_trial *trial, const sb_subject *subject, sb_fixture *fixture,
+                        sb_message *why) {
+    *trial = (sb_trial){.subject = subject,
+                        .fixture = fixture,
+                        .spec = fixture->c.spec,
+                        .site = subject->module->site};
+    trial->problem = sb_spec_problem(&trial->spec);
+    sb_status status = sb_prepare(subject, &trial->problem, &trial->plan, why);
+    trial->prepared = status == SB_OK;
+    return status == SB_OK ? sb_trial_furnish(trial, why) : status;
+}
+
+static void unprepare(sb_trial *trial) {
+    sb_message ignored;
+    if (trial->prepared && sb_site_wait(trial->site, &ignored) == SB_OK) {
+        release_plan(trial->subject, &trial->plan);
+    }
+    trial->prepared = false;
+}
+
+void sb_trial_close(sb_trial *trial) {
+    unprepare(trial);
+    if (trial->block != NULL) {
+        sb_site_return(trial->site, trial->block);
+        trial->block = NULL;
+    }
+}
+
+sb_status sb_trial_reseed(sb_trial *trial, uint64_t seed, sb_message *why) {
+    sb_plan before = trial->plan;
+    unprepare(trial);
+    trial->problem.seed = trial->spec.seed = seed;
+    sb_status status = sb_prepare(trial->subject, &trial->problem, &trial->plan, why);
+    trial->prepared = status == SB_OK;
+    if (status == SB_OK && (trial->plan.workspace_bytes > before.workspace_bytes ||
+                            trial->plan.optional_outputs != before.optional_outputs)) {
+        return sb_say(why, SB_UNSUPPORTED, "the kernel's plan depends on the seed");
+    }
+    return status;
+}
+
+/* A call whose region r begins at begins[r]. */
+static sb_call call_at(sb_trial *trial, char *const *begins, void **data) {
+    sb_call call = {sizeof call, &trial->subject->kernel,   &trial->problem, &trial->plan, data,
+                    NULL,        trial->site->device.stream};
+    memset(data, 0, SB_MAX_TENSORS * sizeof *data);
+    for (int r = 0; r < trial->floor.arena.region_count; r++) {
+        int t = trial->floor.tensor_of[r];
+        *(t < 0 ? &call.workspace : &data[t]) = begins[r];
+    }
+    return call;
+}
+
+static void find_begins(const sb_arena *arena, char **begins) {
+    for (int r = 0; r < arena->region_count; r++) {
+        begins[r] = (char *)arena->live + arena->regions[r].begin;
+    }
+}
+
+static sb_status reset_kernel(const sb_call *call, sb_message *why) {
+    why->text[0] = '\0';
+    return call->kernel->reset ? checked(call->kernel->reset(call, why), "reset", why) : SB_OK;
+}
+
+static sb_status launch(sb_trial *trial, char *const *begins, sb_message *why) {
+    void *data[SB_MAX_TENSORS];
+    sb_call call = call_at(trial, begins, data);
+    sb_status status = reset_kernel(&call, why);
+    if (status == SB_OK) {
+        status = checked(call.kernel->run(&call, why), "run", why);
+    }
+    bool declined_late = status == SB_UNSUPPORTED && trial->runs > 0;
+    trial->runs++;
+    return declined_late ? SB_ERROR : status;
+}
+
+/* A sanitizer sees only the ends of allocations, so here each tensor ends where its own does. */
+static sb_status launch_apart(sb_trial *trial, const sb_arena *arena, char *const *begins,
+                              sb_message *why) {
+    const sb_device *device = &trial->site->device;
+    char *apart[SB_MAX_REGIONS] = {0};
+    sb_status status = SB_OK;
+    for (int r = 0; r < arena->region_count && status == SB_OK; r++) {
+        size_t lead = (size_t)arena->regions[r].begin % 256;
+        size_t bytes = (size_t)(arena->regions[r].end - arena->regions[r].begin);
+        char *memory = device->allocate(lead + bytes);
+        if (memory == NULL) {
+            status = sb_say(why, SB_OUT_OF_MEMORY, "out of memory for exact allocations");
+        } else {
+            apart[r] = memory + lead;
+            device->copy(apart[r], begins[r], bytes);
+        }
+    }
+    if (status == SB_OK) {
+        status = launch(trial, apart, why);
+    }
+    for (int r = 0; r < arena->region_count && apart[r] != NULL; r++) {
+        size_t lead = (size_t)arena->regions[r].begin % 256;
+        size_t bytes = (size_t)(arena->regions[r].end - arena->regions[r].begin);
+        device->copy(begins[r], apart[r], bytes);
+        device->release(apart[r] - lead, lead + bytes);
+    }
+    return status;
+}
+
+/* Queues one run. With `tally` NULL, nobody looks at what it did. */
+static sb_status queue_run(sb_trial *trial, const sb_conditions *conditions, bool first,
+                           sb_tally *tally, sb_message *why) {
+    const sb_device *device = &trial->site->device;
+    sb_status status = SB_OK;
+    if (conditions->after_neighbour && trial->neighbour != NULL) {
+        status = queue_run(trial->neighbour, &sb_baseline, false, NULL, why);
+        if (status == SB_UNSUPPORTED) {
+            trial->neighbour = NULL;
+        } else if (status != SB_OK) {
+            return status;
+        }
+    }
+    sb_arena arena = trial->floor.arena;
+    arena.live += conditions->placement * 256 / SB_CHUNK;
+    if (conditions->late) {
+        device->delay(LATE_MICROSECONDS);
+    }
+    device->stage(&arena, conditions->poison);
+    status = conditions->quiet ? sb_site_wait(trial->site, why) : SB_OK;
+    if (status != SB_OK) {
+        return status;
+    }
+    if (conditions->loaded) {
+        device->load();
+    }
+    char *begins[SB_MAX_REGIONS];
+    find_begins(&arena, begins);
+    status = trial->fixture->lab->exact_allocations ? launch_apart(trial, &arena, begins, why)
+                                                    : launch(trial, begins, why);
+    if (status == SB_OK && conditions->quiet) {
+        status = sb_site_wait(trial->site, why);
+    }
+    if (status == SB_OK && tally != NULL) {
+        device->inspect(&arena, conditions->poison, first, tally);
+    }
+    return status;
+}
+
+/* Waits for the device. A device error outranks whatever the kernel said. */
+static sb_status finish(sb_trial *trial, sb_status status, sb_message *why) {
+    sb_message device_error;
+    if (trial->site == &trial->fixture->lab->host && !trial->subject->module->scalar) {
+        sb_reset_float_modes();
+    }
+    if (sb_site_wait(trial->site, &device_error) != SB_OK) {
+        *why = device_error;
+        return SB_ERROR;
+    }
+    return status;
+}
+
+sb_status sb_trial_run(sb_trial *trial, const sb_conditions *conditions, int count, bool fresh,
+                       sb_tally *tallies, sb_message *why) {
+    const sb_device *device = &trial->site->device;
+    struct {
+        sb_damage damage[SB_MAX_REGIONS];
+        sb_tally tallies[SB_BATCH];
+    } back;
+    size_t tally_bytes = (size_t)count * sizeof(sb_tally);
+    if (fresh) {
+        device->clear(trial->floor.arena.damage, sizeof back.damage + tally_bytes);
+    } else {
+        device->clear(trial->tallies, tally_bytes);
+    }
+    sb_status status = SB_OK;
+    for (int i = 0; i < count && status == SB_OK; i++) {
+        status = queue_run(trial, &conditions[i], fresh && i == 0, &trial->tallies[i], why);
+    }
+    device->copy(&back, trial->floor.arena.damage, sizeof back.damage + tally_bytes);
+    status = finish(trial, status, why);
+    memcpy(trial->damage, back.damage, sizeof back.damage);
+    memcpy(tallies, back.tallies, tally_bytes);
+    return status;
+}
+
+sb_status sb_trial_once(sb_trial *trial, sb_conditions conditions, sb_arrays *outputs,
+                        sb_message *why) {
+    sb_tally tally;
+    sb_status status = sb_trial_run(trial, &conditions, 1, true, &tally, why);
+    return status == SB_OK ? sb_trial_read(trial, false, outputs, why) : status;
+}
+
+sb_status sb_run_once(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs,
+                      sb_message *why) {
+    sb_trial trial;
+    sb_status status = sb_trial_open(&trial, subject, fixture, why);
+    if (status == SB_OK) {
+        status = sb_trial_once(&trial, sb_baseline, outputs, why);
+    }
+    sb_trial_close(&trial);
+    return status;
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values, int count) {
+    qsort(values, (size_t)count, sizeof *values, compare_doubles);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+/* Bytes that any kernel has to move: the inputs and the outputs that are not optional. */
+static size_t essential_bytes(const sb_spec *spec) {
+    size_t bytes = 0;
+    for (int t = 0; t < spec->tensor_count; t++) {
+        const sb_tensor *tensor = &spec->tensors[t];
+        if (tensor->role == SB_INPUT || tensor->role == SB_OUTPUT) {
+            bytes += (size_t)(sb_element_count(tensor) * sb_dtype_size(tensor->dtype));
+        }
+    }
+    return bytes;
+}
+
+sb_status sb_trial_time(sb_trial *trial, int count, double *kernel, double *copy, sb_message *why) {
+    const sb_device *device = &trial->site->device;
+    const sb_arena *arena = &trial->floor.arena;
+    char *begins[SB_MAX_REGIONS];
+    void *data[SB_MAX_TENSORS];
+    find_begins(arena, begins);
+    sb_call call = call_at(trial, begins, data);
+    double seconds[SB_BATCH];
+    sb_status status = queue_run(trial, &sb_baseline, false, NULL, why);
+    /* The delay lets the launch be queued before the stopwatch starts. */
+    for (int i = 0; i < count && status == SB_OK; i++) {
+        status = reset_kernel(&call, why);
+        device->delay(2 * LATE_MICROSECONDS);
+        device->start();
+        status = status == SB_OK ? checked(call.kernel->run(&call, why), "run", why) : status;
+        seconds[i] = device->stop();
+    }
+    if (status == SB_OK) {
+        *kernel = median(seconds, count);
+        size_t bytes = essential_bytes(&trial->spec) / 2;
+        size_t room = (size_t)trial->floor.image_chunks * SB_CHUNK;
+        for (int i = 0; i < count; i++) {
+            device->delay(2 * LATE_MICROSECONDS);
+            device->start();
+            device->copy(arena->live, arena->image, bytes < room ? bytes : room);
+            seconds[i] = device->stop();
+        }
+        *copy = median(seconds, count);
+    }
+    return finish(trial, status, why);
+}

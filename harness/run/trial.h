@@ -1,0 +1,93 @@
+/* One kernel, prepared for one fixture, with the fixture's inputs in guarded device memory. */
+#ifndef SB_RUN_TRIAL_H
+#define SB_RUN_TRIAL_H
+
+#include "harness/run/fixture.h"
+
+/* Runs are queued in batches of at most this many, with one wait for each batch. */
+enum { SB_BATCH = 256, SB_PLACEMENTS = 251 };
+
+/* What may change from run to run, and must not matter. */
+typedef struct {
+    sb_poison poison;
+    int placement;        /* moves every buffer by this many times 256 bytes */
+    bool quiet;           /* all streams are idle before the kernel starts, and before inspecting */
+    bool late;            /* the inputs reach the stream after the kernel has been launched */
+    bool loaded;          /* another stream is busy */
+    bool after_neighbour; /* the same kernel runs on another shape first */
+} sb_conditions;
+
+/* The conditions of a job's first run: quiet, with poison that reads as NaN. */
+extern const sb_conditions sb_baseline;
+
+/* Where a trial's tensors lie. */
+typedef struct {
+    sb_arena arena;
+    int tensor_of[SB_MAX_REGIONS]; /* by region; -1 for the workspace */
+    int64_t output_chunks, image_chunks, mask_count;
+} sb_floor_plan;
+
+/* It holds pointers to itself, so it must not be moved while open. */
+typedef struct sb_trial {
+    const sb_subject *subject;
+    sb_fixture *fixture;
+    sb_spec spec;
+    sb_problem problem;
+    sb_plan plan;
+    bool prepared;
+    int64_t runs;
+
+    sb_site *site;
+    sb_block *block;
+    sb_floor_plan floor;
+    sb_tally *tallies;                /* on the device, right after the arena's damage records */
+    struct sb_trial *neighbour;       /* for after_neighbour; may be NULL */
+    sb_damage damage[SB_MAX_REGIONS]; /* since the last fresh run */
+} sb_trial;
+
+/* Fills in the default plan, lets the kernel amend it, and checks the result. */
+sb_status sb_prepare(const sb_subject *subject, const sb_problem *problem, sb_plan *plan,
+                     sb_message *why);
+
+/* Close the trial whatever this returns. */
+sb_status sb_trial_open(sb_trial *trial, const sb_subject *subject, sb_fixture *fixture,
+                        sb_message *why);
+void sb_trial_close(sb_trial *trial);
+
+/* Prepares the kernel again with another seed, keeping the inputs. */
+sb_status sb_trial_reseed(sb_trial *trial, uint64_t seed, sb_message *why);
+
+/* Makes `count` runs, at most SB_BATCH, and gives each one's tally. With `fresh`, earlier runs are
+ * forgotten. SB_UNSUPPORTED means that the kernel declined at its first run. */
+sb_status sb_trial_run(sb_trial *trial, const sb_conditions *conditions, int count, bool fresh,
+                       sb_tally *tallies, sb_message *why);
+
+/* Reads each output element's lowest or highest value since the last fresh run, replacing what
+ * `outputs` held. */
+sb_status sb_trial_read(sb_trial *trial, bool highest, sb_arrays *outputs, sb_message *why);
+
+/* Reads the tensor in one region as the last run left it. That run must have had placement 0. */
+sb_status sb_trial_read_live(sb_trial *trial, int region, sb_array *array, sb_message *why);
+
+/* One fresh run, and its outputs. */
+sb_status sb_trial_once(sb_trial *trial, sb_conditions conditions, sb_arrays *outputs,
+                        sb_message *why);
+/* The same at the baseline, from open to close. */
+sb_status sb_run_once(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs,
+                      sb_message *why);
+
+/* The median seconds of `count` runs, at most SB_BATCH, and of as many device copies that move the
+ * same number of bytes. */
+sb_status sb_trial_time(sb_trial *trial, int count, double *kernel, double *copy, sb_message *why);
+
+/* Whether the kernel writes this tensor. */
+static inline bool sb_plan_gives(const sb_plan *plan, const sb_spec *spec, int tensor) {
+    sb_role role = spec->tensors[tensor].role;
+    return role == SB_OUTPUT ||
+           (role == SB_OPTIONAL_OUTPUT && plan->optional_outputs >> tensor & 1);
+}
+
+/* For the trial's own files: lays the tensors out, borrows memory and uploads the inputs. */
+sb_status sb_trial_furnish(sb_trial *trial, sb_message *why);
+
+#endif

@@ -1,0 +1,154 @@
+/* The worker process: it opens the backends once, then judges one case after another. */
+#include "harness/judge/job.h"
+#include "harness/run/protocol.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static sb_channel supervisor = {.socket = -1};
+
+/* Sends {key: item}, taking ownership of the item. */
+static void tell(const char *key, cJSON *item) {
+    cJSON *message = cJSON_CreateObject();
+    sb_set(message, key, item);
+    if (supervisor.socket >= 0) {
+        sb_channel_send(&supervisor, message);
+    }
+    cJSON_Delete(message);
+}
+
+void sb_worker_phase(const char *format, ...) {
+    sb_text text = {0};
+    va_list args;
+    va_start(args, format);
+    sb_text_add_va(&text, format, args);
+    va_end(args);
+    tell("phase", cJSON_CreateString(sb_text_view(&text)));
+    sb_text_free(&text);
+}
+
+static cJSON *receive(void) {
+    cJSON *message = sb_channel_take(&supervisor);
+    while (message == NULL && sb_channel_read(&supervisor)) {
+        message = sb_channel_take(&supervisor);
+    }
+    return message;
+}
+
+/* One request's state. */
+typedef struct {
+    const cJSON *request;
+    sb_fixture fixture;
+    bool filled;
+    sb_message problem; /* why some job could not run; empty if all did */
+} task;
+
+static void run_job(task *t, const char *kernel, const sb_subject *subject,
+                    sb_status (*judge)(sb_job *, sb_message *)) {
+    const cJSON *globs = sb_get(t->request, "kernels");
+    if (t->fixture.lab->gpu.lost || (globs != NULL && !sb_globs_match(globs, kernel)) ||
+        sb_strings_hold(sb_get(t->request, "skip"), kernel)) {
+        return;
+    }
+    if (!t->filled && (t->problem.text[0] || sb_fixture_fill(&t->fixture, &t->problem) != SB_OK)) {
+        return;
+    }
+    t->filled = true;
+    tell("start", cJSON_CreateString(kernel));
+    sb_job job = {.request = t->request,
+                  .subject = subject,
+                  .fixture = &t->fixture,
+                  .result = cJSON_CreateObject()};
+    sb_message why = {""};
+    double started = sb_now();
+    sb_status status = judge(&job, &why);
+    sb_job_free(&job);
+    if (status != SB_OK) {
+        sb_say(&t->problem, status, "%s: %s", kernel, why.text);
+        cJSON_Delete(job.result);
+        return;
+    }
+    sb_set_measure(job.result, "seconds", sb_now() - started);
+    if (t->fixture.lab->gpu.lost) {
+        sb_set_flag(job.result, "retire", true);
+    }
+    tell("result", job.result);
+}
+
+static void run_jobs(task *t) {
+    const sb_case *c = &t->fixture.c;
+    bool bench = sb_get_flag(t->request, "bench");
+    bool expected = false;
+    bool observed = false;
+    for (int i = 0; i < c->spec.tensor_count && !bench; i++) {
+        expected |= c->tensors[i].expected.array.data != NULL;
+        observed |= c->tensors[i].observed_count > 0;
+    }
+    if (expected) {
+        run_job(t, "reference/f64", NULL, sb_judge_expected);
+    }
+    if (observed) {
+        run_job(t, "observed/default", NULL, sb_judge_observed);
+    }
+    const sb_lab *lab = t->fixture.lab;
+    sb_problem problem = sb_spec_problem(&c->spec);
+    sb_subjects subjects = {0};
+    for (size_t m = 0; m < lab->module_count; m++) {
+        if (lab->modules[m].chosen) {
+            sb_list_subjects(&lab->modules[m], &problem, &subjects);
+        }
+    }
+    for (size_t i = 0; i < subjects.count; i++) {
+        const sb_subject *subject = &subjects.items[i];
+        run_job(t, subject->name, subject, bench ? sb_time_kernel : sb_judge_kernel);
+    }
+    sb_subjects_free(&subjects);
+}
+
+static void serve(sb_lab *lab, const cJSON *request) {
+    task *t = sb_calloc(1, sizeof *t);
+    t->request = request;
+    t->fixture.lab = lab;
+    sb_message why = {""};
+    if (sb_case_from_json(&t->fixture.c, sb_get_string(request, "case"), &why)) {
+        run_jobs(t);
+    } else {
+        t->problem = why;
+    }
+    if (!lab->gpu.lost) {
+        tell("done", cJSON_CreateString(t->problem.text));
+    }
+    sb_fixture_free(&t->fixture);
+    free(t);
+}
+
+sb_exit sb_worker_main(void) {
+    struct stat socket;
+    if (fstat(SB_WORKER_SOCKET, &socket) != 0 || !S_ISSOCK(socket.st_mode)) {
+        fputs("samebits: `worker` is started by samebits itself\n", stderr);
+        return SB_EXIT_USAGE;
+    }
+    fcntl(SB_WORKER_SOCKET, F_SETFD, FD_CLOEXEC);
+    supervisor.socket = SB_WORKER_SOCKET;
+    /* Tensors come and go with every case. Keeping their pages saves faulting them in again. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 512 << 20);
+
+    cJSON *setup = receive();
+    if (setup == NULL) {
+        return SB_EXIT_INCOMPLETE;
+    }
+    sb_lab lab;
+    tell("ready", sb_lab_open(&lab, setup));
+    cJSON *request;
+    while (!lab.gpu.lost && (request = receive()) != NULL) {
+        serve(&lab, request);
+        cJSON_Delete(request);
+    }
+    sb_lab_close(&lab);
+    cJSON_Delete(setup);
+    sb_channel_close(&supervisor);
+    return SB_EXIT_OK;
+}

@@ -1,0 +1,11 @@
+/* Names the cause of a kernel's error, by running it on shapes that lack the suspected feature. */
+#ifndef SB_TRIAGE_FAILING_H
+#define SB_TRIAGE_FAILING_H
+
+#include "harness/run/fixture.h"
+#include "harness/triage/explain.h"
+
+sb_explanation sb_explain_failure(const sb_subject *subject, sb_fixture *fixture,
+                                  const sb_message *error);
+
+#endif

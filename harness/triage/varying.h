@@ -1,0 +1,20 @@
+/* Names the cause of a result that varies, by changing one condition at a time. */
+#ifndef SB_TRIAGE_VARYING_H
+#define SB_TRIAGE_VARYING_H
+
+#include "harness/run/repeats.h"
+#include "harness/triage/explain.h"
+
+typedef struct {
+    sb_trial *trial; /* NULL if the runs were made elsewhere; then only their values can speak */
+    const sb_outcome *outcome;
+    const sb_eval *truth;
+    sb_dtype accumulator;
+    bool mask_varied; /* a random op dropped other elements in some run */
+} sb_variation;
+
+/* Sets `explanation` whatever it returns. */
+sb_status sb_explain_variation(const sb_variation *variation, sb_explanation *explanation,
+                               sb_message *why);
+
+#endif
