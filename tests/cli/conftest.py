@@ -1,0 +1,136 @@
+"""Fixtures for running the program as a user would. SAMEBITS names the program."""
+
+import functools
+import json
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("SAMEBITS", ROOT / "build/samebits")).resolve()
+PLUGINS = Path(__file__).resolve().parent / "plugins"
+
+# A planted crash or a failed allocation has to look as it does without sanitizers.
+SANITIZER_OPTIONS = "handle_segv=0:handle_abort=0:allocator_may_return_null=1"
+SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+    report: dict | None = None
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def results(self):
+        return self.report["results"]
+
+    def result(self, **members):
+        """The one result that has these members."""
+        [found] = [r for r in self.results if members.items() <= r.items()]
+        return found
+
+    def kinds(self, **members):
+        return [finding["kind"] for finding in self.result(**members)["findings"]]
+
+
+class Samebits:
+    """The program, in a folder of its own."""
+
+    program = PROGRAM
+    root = ROOT
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self, *args, env=None, **options):
+        defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [self.program, *map(str, args)],
+            cwd=self.folder,
+            env={**os.environ, "ASAN_OPTIONS": SANITIZER_OPTIONS, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            encoding="utf-8",
+            errors="backslashreplace",
+            **(defaults | options),
+        )
+
+    def finish(self, process, code=None, timeout=120):
+        """Waits, and checks the exit code if one is given. Workers share standard error, so what
+        a sanitizer finds in one of them fails the test too."""
+        try:
+            out, err = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise
+        outcome = Outcome(process.returncode, out or "", err or "")
+        assert not SANITIZER_REPORT.search(outcome.err), outcome.err
+        assert code is None or outcome.code == code, outcome.text
+        return outcome
+
+    def __call__(self, *args, code=None, timeout=120, **options):
+        """sb("list", "--ops", code=0)"""
+        return self.finish(self.start(*args, **options), code, timeout)
+
+    def reporting(self, command, *args, **options):
+        """Runs a command with --report, and parses the report if one was written."""
+        path = self.folder / "report.json"
+        path.unlink(missing_ok=True)
+        outcome = self(command, "--report", path.name, *args, **options)
+        outcome.report = json.loads(path.read_text()) if path.exists() else None
+        return outcome
+
+    def run(self, *args, **options):
+        return self.reporting("run", *args, **options)
+
+    def write(self, name, content):
+        """Writes text as it is, and anything else as JSON. Returns the name."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
+        return name
+
+    def cases(self, *cases, name="cases.json"):
+        return self.write(name, list(cases))
+
+
+@pytest.fixture
+def sb(tmp_path):
+    assert PROGRAM.is_file(), f"{PROGRAM} does not exist; build it, or set SAMEBITS"
+    return Samebits(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def plugin(tmp_path_factory):
+    """plugin("NAME", "MACRO=1") compiles plugins/NAME.c, once, and returns the library's path."""
+
+    @functools.cache
+    def build(name, *macros):
+        library = tmp_path_factory.mktemp("plugin") / f"{name}.so"
+        flags = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", "-Wall", "-Werror"]
+        flags += [f"-I{ROOT}/kernels/include", *(f"-D{macro}" for macro in macros)]
+        subprocess.run(["cc", *flags, PLUGINS / f"{name}.c", "-o", library, "-lm"], check=True)
+        return str(library)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def doctor(tmp_path_factory):
+    return Samebits(tmp_path_factory.mktemp("doctor"))("doctor", "--backend", "cuda")
+
+
+@pytest.fixture
+def gpu(doctor):
+    """Skips the test, with the reason, unless a GPU can be tested."""
+    if doctor.code != 0:
+        pytest.skip(f"no GPU: {doctor.text.strip().splitlines()[-1]}")
