@@ -9,7 +9,7 @@ configure_file(output: 'config.h', configuration: config)
 
 # Each stage's folder adds its files to harness_sources.
 harness_sources = files('base/base.c', 'base/paths.c', 'base/tree.c')
-foreach stage : ['case', 'device', 'run', 'judge', 'triage', 'report', 'cli']
+foreach stage : ['case', 'device', 'run', 'judge', 'triage', 'selftest', 'report', 'cli']
   subdir(stage)
 endforeach
 

@@ -3,21 +3,15 @@
 
 #include <math.h>
 
-/* Prints the results from `first` on that belong to one case, and returns where the next begins. */
-static size_t print_case(sb_journal *journal, size_t first, const char *program) {
-    cJSON *results = cJSON_CreateArray();
+static void print_case(const cJSON *results, const char *program) {
     double fastest = INFINITY;
-    size_t end = first;
-    do {
-        cJSON *result = sb_journal_read(journal, end);
+    const cJSON *result;
+    cJSON_ArrayForEach(result, results) {
         if (sb_get_number(result, "milliseconds") > 0) {
             fastest = fmin(fastest, sb_get_number(result, "milliseconds"));
         }
-        cJSON_AddItemToArray(results, result);
-    } while (++end < journal->count && journal->results[end].rank == journal->results[first].rank);
-
+    }
     sb_print(stdout, "\n%s\n", sb_get_string(results->child, "case"));
-    const cJSON *result;
     cJSON_ArrayForEach(result, results) {
         double time = sb_get_number(result, "milliseconds");
         const char *kernel = sb_get_string(result, "kernel");
@@ -31,8 +25,6 @@ static size_t print_case(sb_journal *journal, size_t first, const char *program)
             sb_print(stdout, "  %-28s unsupported: %s\n", kernel, sb_get_string(result, "reason"));
         }
     }
-    cJSON_Delete(results);
-    return end;
 }
 
 /* Beside a GPU, the scalar kernels are of interest only if they were asked for. */
@@ -63,7 +55,9 @@ sb_exit sb_bench_command(const sb_settings *given) {
             "Median times, and speeds against the fastest kernel and against a copy that moves as\n"
             "many bytes. Results are not judged here: `samebits run` does that.");
         for (size_t next = 0; next < session.journal.count;) {
-            next = print_case(&session.journal, next, settings.program);
+            cJSON *results = sb_journal_read_case(&session.journal, &next);
+            print_case(results, settings.program);
+            cJSON_Delete(results);
         }
         sb_print_remarks(stdout, report.head);
         exit = sb_save_report(&settings, &report, sb_session_verdict(&session));

@@ -29,6 +29,8 @@ static const command commands[] = {
     {"describe", "OP", 1, 1, 0, sb_describe_command, "print one op's tensors and parameters"},
     {"doctor", "", 0, 0, SB_BACKEND_OPTIONS, sb_doctor_command,
      "say what this machine can run, and why not"},
+    {"selftest", "[PATH...]", 0, INT_MAX, (RUN_OPTIONS & ~SB_KERNEL_OPTIONS) | SB_SELFTEST_OPTIONS,
+     sb_selftest_command, "show that each planted fault is caught, with no false alarm"},
     {"bench", "[PATH...]", 0, INT_MAX,
      SB_BACKEND_OPTIONS | SB_CASE_OPTIONS | SB_KERNEL_OPTIONS | SB_SEED_OPTIONS | SB_REPORT_OPTIONS,
      sb_bench_command, "time kernels side by side"},

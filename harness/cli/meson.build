@@ -3,4 +3,5 @@ harness_sources += files(
   'inspect.c',
   'options.c',
   'run.c',
+  'selftest.c',
 )

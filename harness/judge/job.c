@@ -13,7 +13,9 @@ typedef struct {
 } step;
 
 static int64_t runs_wanted(const sb_job *job) {
-    int64_t runs = sb_get_int(job->request, "repeats");
+    bool on_host = job->subject->module->api->device == SB_HOST;
+    int64_t runs = on_host ? sb_get_int(job->request, "host_repeats") : 0;
+    runs = runs ? runs : sb_get_int(job->request, "repeats");
     runs = runs ? runs : job->fixture->c.repeats;
     runs = runs ? runs : SB_DEFAULT_REPEATS;
     return job->subject->module->scalar && runs > SCALAR_RUNS ? SCALAR_RUNS : runs;

@@ -100,3 +100,13 @@ cJSON *sb_journal_read(sb_journal *journal, size_t n) {
     }
     return result;
 }
+
+cJSON *sb_journal_read_case(sb_journal *journal, size_t *next) {
+    cJSON *results = cJSON_CreateArray();
+    size_t first = *next;
+    do {
+        cJSON_AddItemToArray(results, sb_journal_read(journal, *next));
+    } while (++*next < journal->count &&
+             journal->results[*next].rank == journal->results[first].rank);
+    return results;
+}

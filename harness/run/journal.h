@@ -37,5 +37,7 @@ void sb_journal_result(sb_journal *journal, size_t rank, const cJSON *result);
 
 /* The nth result, for the caller to free; NULL, with journal->error set, if it cannot be read. */
 cJSON *sb_journal_read(sb_journal *journal, size_t n);
+/* The results from the *next-th on that belong to one case, as an array. Advances *next. */
+cJSON *sb_journal_read_case(sb_journal *journal, size_t *next);
 
 #endif

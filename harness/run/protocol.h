@@ -12,7 +12,7 @@
  *   case       the case's JSON, as a string
  *   kernels    globs that choose the kernels; all of them if absent
  *   skip       kernels that are done already
- *   repeats    overrides the case's
+ *   repeats    overrides the case's; for host kernels, host_repeats overrides both
  *   escalate   also repeat the op at growing sizes
  *   thorough   spend more on naming causes, and probe large cases too
  *   peers      also judge as the peer methods would

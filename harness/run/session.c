@@ -140,12 +140,13 @@ sb_exit sb_session_load(sb_session *session, const char *shipped) {
     return exit;
 }
 
-static cJSON *make_setup(const sb_settings *settings) {
+static cJSON *make_setup(const sb_settings *settings, bool specimens) {
     cJSON *setup = cJSON_CreateObject();
     cJSON *backends = sb_array_at(setup, "backends");
     bool defaults = settings->backends == NULL && settings->plugins == NULL;
     for (const sb_builtin *builtin = sb_builtins; builtin->name != NULL; builtin++) {
-        if (defaults ? builtin->by_default : sb_strings_hold(settings->backends, builtin->name)) {
+        if (defaults ? builtin->by_default != specimens
+                     : sb_strings_hold(settings->backends, builtin->name)) {
             sb_append_string(backends, builtin->name);
         }
     }
@@ -200,7 +201,7 @@ sb_exit sb_session_open(sb_session *session) {
     const sb_settings *settings = session->settings;
     begin(session);
     sb_catch_interruptions();
-    session->crew.setup = session->setup = make_setup(settings);
+    session->crew.setup = session->setup = make_setup(settings, session->specimens_by_default);
     session->crew.timeout = settings->timeout;
     if (!sb_crew_open(&session->crew)) {
         fprintf(stderr, "samebits: %s\n", session->crew.failure.text);

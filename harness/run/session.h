@@ -18,9 +18,10 @@ typedef struct {
     int64_t pass, fail, known, unsupported;
 } sb_counts;
 
-/* Set `settings` and zero the rest. */
+/* Set the first group of fields, and zero the rest. */
 typedef struct {
     const sb_settings *settings;
+    bool specimens_by_default; /* with no backend named, run those that `run` leaves out */
 
     sb_suite suite;
     bool shipped;   /* the suite is the shipped one */

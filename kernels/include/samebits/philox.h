@@ -14,6 +14,9 @@ SB_INLINE sb_philox_block sb_philox(uint64_t seed, uint64_t subsequence, uint64_
                           (uint32_t)(subsequence >> 32)}};
     uint32_t key_low = (uint32_t)seed;
     uint32_t key_high = (uint32_t)(seed >> 32);
+#if defined(__GNUC__) && !defined(__CUDACC__)
+#pragma GCC unroll 10
+#endif
     for (int round = 0; round < 10; round++) {
         uint64_t first = 0xD2511F53ULL * c.word[0];
         uint64_t second = 0xCD9E8D57ULL * c.word[2];

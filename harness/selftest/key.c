@@ -1,0 +1,65 @@
+/* Reading the specimens' answer key. */
+#include "harness/selftest/score.h"
+
+#include "harness/case/json.h"
+#include "reference/op.h"
+
+enum { KEY_FORMAT = 1, LARGEST_KEY = 4 << 20 };
+
+static bool is_list_of_text(const cJSON *list) {
+    bool valid = cJSON_IsArray(list) && list->child != NULL;
+    const cJSON *item;
+    cJSON_ArrayForEach(item, list) {
+        valid &= cJSON_IsString(item) != 0;
+    }
+    return valid;
+}
+
+static void check_specimen(const cJSON *specimen, sb_mistakes *mistakes) {
+    static const char *const texts[] = {"op", "variant", "twin"};
+    static const char *const lists[] = {"backends", "kinds"};
+    int line = sb_json_line(specimen);
+    for (size_t i = 0; i < SB_COUNT(texts); i++) {
+        if (sb_get_string(specimen, texts[i])[0] == '\0') {
+            sb_mistake_at(mistakes, line, "the specimen needs \"%s\", as text", texts[i]);
+        }
+    }
+    for (size_t i = 0; i < SB_COUNT(lists); i++) {
+        if (!is_list_of_text(sb_get(specimen, lists[i]))) {
+            sb_mistake_at(mistakes, line, "the specimen needs \"%s\", as a list of texts",
+                          lists[i]);
+        }
+    }
+    const char *op = sb_get_string(specimen, "op");
+    if (op[0] != '\0' && sb_op_named(op) == NULL) {
+        sb_mistake_at(mistakes, line, "unknown op \"%s\"; `samebits list --ops` names them", op);
+    }
+}
+
+cJSON *sb_read_answer_key(const char *path) {
+    sb_mistakes mistakes = {0};
+    cJSON *root = sb_json_read(path, LARGEST_KEY, &mistakes);
+    cJSON *specimens = cJSON_DetachItemFromObjectCaseSensitive(root, "specimens");
+    if (root != NULL && (sb_get_int(root, "format") != KEY_FORMAT || !cJSON_IsArray(specimens))) {
+        sb_mistake_at(&mistakes, 1, "an answer key is {\"format\": %d, \"specimens\": [...]}",
+                      KEY_FORMAT);
+    } else {
+        const cJSON *specimen;
+        cJSON_ArrayForEach(specimen, specimens) {
+            check_specimen(specimen, &mistakes);
+        }
+    }
+    sb_text errors = {0};
+    for (size_t i = 0; i < mistakes.count; i++) {
+        sb_text_add_mistake(&errors, path, mistakes.items[i].line, mistakes.items[i].text);
+    }
+    fputs(sb_text_view(&errors), stderr);
+    if (mistakes.count > 0) {
+        cJSON_Delete(specimens);
+        specimens = NULL;
+    }
+    sb_text_free(&errors);
+    sb_mistakes_free(&mistakes);
+    cJSON_Delete(root);
+    return specimens;
+}

@@ -1,0 +1,1 @@
+harness_sources += files('key.c', 'score.c', 'table.c')
