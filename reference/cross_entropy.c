@@ -1,4 +1,5 @@
 /* cross_entropy. */
+#include "reference/mistakes.h"
 #include "reference/ops.h"
 #include "reference/shape.h"
 #include "reference/softmax.h"
@@ -195,6 +196,7 @@ const sb_op sb_cross_entropy_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = cross_entropy,
+    .mistakes = &sb_softmax_mistakes,
 };
 
 const sb_op sb_cross_entropy_backward_op = {
@@ -206,4 +208,5 @@ const sb_op sb_cross_entropy_backward_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = cross_entropy_backward,
+    .mistakes = &sb_softmax_mistakes,
 };

@@ -1,5 +1,6 @@
 /* layer_norm and bias_dropout_add_layer_norm. */
 #include "reference/dropout.h"
+#include "reference/mistakes.h"
 #include "reference/norm.h"
 #include "reference/ops.h"
 #include "reference/shape.h"
@@ -106,6 +107,7 @@ const sb_op sb_layer_norm_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = sb_evaluate_norm,
+    .mistakes = &sb_norm_mistakes,
 };
 
 const sb_op sb_layer_norm_backward_op = {
@@ -117,6 +119,7 @@ const sb_op sb_layer_norm_backward_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = sb_evaluate_norm,
+    .mistakes = &sb_norm_mistakes,
 };
 
 const sb_op sb_fused_norm_op = {
@@ -127,6 +130,7 @@ const sb_op sb_fused_norm_op = {
     .randomness = &randomness,
     .resolve = resolve,
     .evaluate = sb_evaluate_norm,
+    .mistakes = &sb_norm_mistakes,
 };
 
 const sb_op sb_fused_norm_backward_op = {
@@ -139,4 +143,5 @@ const sb_op sb_fused_norm_backward_op = {
     .randomness = &randomness,
     .resolve = resolve,
     .evaluate = sb_evaluate_norm,
+    .mistakes = &sb_norm_mistakes,
 };

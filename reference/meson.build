@@ -3,6 +3,7 @@ reference_lib = static_library(
   files(
     'array.c', 'op.c', 'shape.c', 'truth.c', 'estimate.c', 'rows.c', 'window.c', 'norm.c',
     'softmax.c', 'cross_entropy.c', 'reduce.c', 'pool.c', 'dropout.c', 'layer_norm.c',
+    'mistakes.c', 'softmax_mistakes.c', 'reduce_mistakes.c', 'pool_mistakes.c', 'norm_mistakes.c',
   ),
   include_directories: includes,
   dependencies: [libm, openmp],

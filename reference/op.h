@@ -9,6 +9,7 @@ enum { SB_MAX_TENSORS = 20, SB_MAX_PARAMS = 12 };
 
 typedef struct sb_op sb_op;
 typedef struct sb_eval sb_eval;
+typedef struct sb_op_mistakes sb_op_mistakes;
 
 typedef enum {
     SB_DATA,      /* the case's dtype */
@@ -43,8 +44,9 @@ typedef struct {
     const char *default_doc;    /* the default in words; NULL if the parameter is required */
     const char *const *words;   /* SB_PARAM_WORD: the choices, then NULL */
     const char *const *aliases; /* other accepted names, then NULL; may be NULL */
-    double fallback;  /* the default, or its place in `words`, unless the shape rule sets one */
-    double low, high; /* the range of a number or of a list's entries; both 0 for no limit */
+    double fallback;   /* the default, or its place in `words`, unless the shape rule sets one */
+    double low, high;  /* the range of a number or of a list's entries; both 0 for no limit */
+    const char *cause; /* of a result that fits another value; NULL for "ignored_input" */
 } sb_param_info;
 
 /* One tensor's facts that depend on the shape and parameters. */
@@ -54,6 +56,7 @@ typedef struct {
     int64_t index_limit;
     bool has_also_valid;
     int64_t also_valid;
+    bool per_window; /* it has an element for each of the op's sliding windows */
 } sb_tensor_facts;
 
 /* A problem as a plain value that may be copied. Tensors and parameters are in the descriptor's
@@ -107,6 +110,8 @@ struct sb_op {
      * intermediate exact in `accumulator`, in any order of summing; 0 if there is none. On such
      * inputs each output must be the truth, rounded once to its dtype. */
     int (*exact_limit)(const sb_spec *spec, sb_dtype accumulator);
+    /* Optional. What triage should suspect, beyond the mistakes that any op invites. */
+    const sb_op_mistakes *mistakes;
 };
 
 /* Every op, then NULL. */

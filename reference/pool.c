@@ -1,5 +1,5 @@
 /* max_pool and avg_pool. */
-#include "reference/estimate.h"
+#include "reference/mistakes.h"
 #include "reference/ops.h"
 #include "reference/rows.h"
 #include "reference/shape.h"
@@ -69,7 +69,7 @@ static const sb_param_info max_params[] = {WINDOW_PARAMS, {0}};
 static const sb_param_info avg_params[] = {
     WINDOW_PARAMS,
     {"count_include_pad", SB_PARAM_FLAG, "count the taps on padding in the divisor", "true",
-     .fallback = 1},
+     .fallback = 1, .cause = "wrong_padding"},
     {0},
 };
 
@@ -81,6 +81,9 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     sb_set_batch_dim(spec, 0);
     sb_set_shape(spec, "y", spec->rank, shape, 0);
     sb_set_shape(spec, "indices", spec->rank, shape, 0);
+    for (int t = 0; t < spec->tensor_count; t++) {
+        spec->facts[t].per_window = t != X && t != sb_op_tensor(spec->op, "dx");
+    }
     return true;
 }
 
@@ -100,10 +103,13 @@ static bool for_each_window(sb_task *task, const pool_job *job) {
     return sb_for_each(task, job, job->windows.count, job->eval->inputs[X].count, 0);
 }
 
-/* The logical index of the window's first NaN, or else of its first maximum. */
+/* The logical index of the window's first NaN, or else of its first maximum; -1 if it is empty. */
 static int64_t winner(const pool_job *job, int64_t window) {
     const sb_array *x = &job->eval->inputs[X];
     sb_box taps = sb_taps_of(&job->windows, window);
+    if (taps.index < 0) {
+        return -1;
+    }
     int64_t best = taps.index;
     double largest = sb_at(x, best);
     while (!isnan(largest) && sb_box_next(&taps)) {
@@ -120,7 +126,7 @@ static void max_window(const void *context, int64_t window, void *scratch) {
     (void)scratch;
     const pool_job *job = context;
     int64_t best = winner(job, window);
-    job->values->value[window] = sb_at(&job->eval->inputs[X], best);
+    job->values->value[window] = best < 0 ? -INFINITY : sb_at(&job->eval->inputs[X], best);
     job->indices->value[window] = (double)(best % job->windows.plane);
 }
 
@@ -234,9 +240,9 @@ static void average_window(const void *context, int64_t window, void *scratch) {
     const pool_job *job = context;
     sb_sum sum = {0};
     sb_box taps = sb_taps_of(&job->windows, window);
-    do {
+    for (bool more = taps.index >= 0; more; more = sb_box_next(&taps)) {
         sb_sum_add(&sum, sb_at(&job->eval->inputs[X], taps.index));
-    } while (sb_box_next(&taps));
+    }
     sb_estimate y = sb_mean_estimate(&sum, divisor_of(job, window), &job->arithmetic);
     sb_truth_set(job->values, window, &y);
 }
@@ -305,6 +311,7 @@ const sb_op sb_max_pool_op = {
     .evaluate = max_pool,
     .also_right = is_a_nan_index,
     .exact_limit = max_exact_limit,
+    .mistakes = &sb_pool_mistakes,
 };
 
 const sb_op sb_max_pool_backward_op = {
@@ -317,6 +324,7 @@ const sb_op sb_max_pool_backward_op = {
     .evaluate = max_pool_backward,
     .also_right = is_a_nan_gradient,
     .exact_limit = max_exact_limit,
+    .mistakes = &sb_pool_mistakes,
 };
 
 const sb_op sb_avg_pool_op = {
@@ -327,6 +335,7 @@ const sb_op sb_avg_pool_op = {
     .params = avg_params,
     .resolve = resolve,
     .evaluate = avg_pool,
+    .mistakes = &sb_pool_mistakes,
 };
 
 const sb_op sb_avg_pool_backward_op = {
@@ -337,4 +346,5 @@ const sb_op sb_avg_pool_backward_op = {
     .params = avg_params,
     .resolve = resolve,
     .evaluate = avg_pool_backward,
+    .mistakes = &sb_pool_mistakes,
 };

@@ -1,5 +1,5 @@
 /* reduce. */
-#include "reference/estimate.h"
+#include "reference/mistakes.h"
 #include "reference/ops.h"
 #include "reference/rows.h"
 #include "reference/shape.h"
@@ -104,4 +104,5 @@ const sb_op sb_reduce_op = {
     .resolve = resolve,
     .evaluate = reduce,
     .exact_limit = exact_limit,
+    .mistakes = &sb_reduce_mistakes,
 };

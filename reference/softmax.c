@@ -1,5 +1,6 @@
 /* softmax and log_softmax. */
 #include "reference/softmax.h"
+#include "reference/mistakes.h"
 #include "reference/ops.h"
 #include "reference/shape.h"
 
@@ -253,6 +254,7 @@ const sb_op sb_softmax_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = softmax,
+    .mistakes = &sb_softmax_mistakes,
 };
 
 const sb_op sb_softmax_backward_op = {
@@ -263,6 +265,7 @@ const sb_op sb_softmax_backward_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = softmax_backward,
+    .mistakes = &sb_softmax_mistakes,
 };
 
 const sb_op sb_log_softmax_op = {
@@ -272,6 +275,7 @@ const sb_op sb_log_softmax_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = log_softmax,
+    .mistakes = &sb_softmax_mistakes,
 };
 
 const sb_op sb_log_softmax_backward_op = {
@@ -282,4 +286,5 @@ const sb_op sb_log_softmax_backward_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = log_softmax_backward,
+    .mistakes = &sb_softmax_mistakes,
 };

@@ -85,8 +85,13 @@ bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *w
 
 sb_windows sb_windows_of(const sb_spec *spec) {
     sb_windows windows = {spec->rank - 2, .plane = 1, .count = spec->shape[0] * spec->shape[1]};
+    int per_window = 0;
+    while (!spec->facts[per_window].per_window) {
+        per_window++;
+    }
     for (int s = 0; s < windows.rank; s++) {
         windows.axes[s] = axis_of(spec, s);
+        windows.axes[s].count = spec->tensors[per_window].shape[2 + s];
         windows.plane *= windows.axes[s].size;
         windows.count *= windows.axes[s].count;
     }
@@ -110,6 +115,9 @@ sb_box sb_taps_of(const sb_windows *windows, int64_t window) {
         int64_t o = window % axis->count;
         int64_t skipped = taps_before(axis, o, 0);
         box.count[s] = taps_before(axis, o, axis->size) - skipped;
+        if (box.count[s] == 0) {
+            return (sb_box){.index = -1};
+        }
         box.step[s] = box.count[s] > 1 ? axis->dilation * step : 0;
         box.index += (o * axis->stride - axis->begin + skipped * axis->dilation) * step;
         window /= axis->count;

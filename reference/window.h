@@ -24,6 +24,8 @@ typedef struct {
 /* The first part of a shape rule: checks the rank and completes the parameters. Then it checks
  * that every window holds an element, and gives the output's shape. */
 bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why);
+/* The number of windows is the output's, so that triage can try other parameters on the same
+ * tensors. Only then can a window be empty. */
 sb_windows sb_windows_of(const sb_spec *spec);
 
 /* A cursor over a box of evenly spaced logical indices, in ascending order. */
@@ -46,7 +48,8 @@ static inline bool sb_box_next(sb_box *box) {
     return false;
 }
 
-/* The input elements in a window, which is named by its logical index in the output. */
+/* The input elements in a window, which is named by its logical index in the output. The index is
+ * -1 if there are none. */
 sb_box sb_taps_of(const sb_windows *windows, int64_t window);
 /* How many there are, with or without the taps on padding. A ceil-mode overhang never counts. */
 int64_t sb_tap_count(const sb_windows *windows, int64_t window, bool with_padding);

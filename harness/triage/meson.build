@@ -1,2 +1,5 @@
-harness_sources += files('explain.c')
+harness_sources += files(
+  'explain.c', 'explain_hypothesis.c', 'explain_inputs.c', 'explain_memory.c', 'explain_params.c',
+  'explain_places.c', 'explain_values.c',
+)
 harness_sources += files('failing.c', 'varying.c')

@@ -7,3 +7,6 @@ foreach name : ['resolve', 'values', 'bounds']
   test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: trial),
        env: test_env, timeout: 300)
 endforeach
+
+test('explain', executable('test_explain', '../harness/test_explain.c', dependencies: [trial, harness]),
+     env: test_env, timeout: 300)

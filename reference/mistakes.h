@@ -1,0 +1,47 @@
+/* The mistakes that are peculiar to an op, as models that triage holds a wrong result against.
+ * Nothing here decides a verdict. */
+#ifndef SB_REFERENCE_MISTAKES_H
+#define SB_REFERENCE_MISTAKES_H
+
+#include "reference/estimate.h"
+
+/* The amounts that a mistake is tried with. */
+typedef enum {
+    SB_ONCE,
+    SB_EACH_TAIL,    /* the likely numbers of terms left off the end of a row */
+    SB_EACH_PADDING, /* the numbers of terms that fill a row up to a block */
+    SB_EACH_NARROWER /* each sb_dtype that is narrower than the accumulator */
+} sb_amounts;
+
+typedef struct {
+    const char *cause;
+    const char *sentence; /* with one %s for the amount, unless it is SB_ONCE */
+    int twist;            /* for the model */
+    sb_amounts amounts;
+    /* In place of a twist, for a mistake whose result depends on details that no model knows:
+     * whether the outputs bear its marks. `wrong` has, by tensor index, NULL or a flag for each
+     * element. */
+    bool (*recognise)(const sb_eval *eval, const sb_array *outputs, const uint8_t *const *wrong);
+} sb_mistake;
+
+/* The twist that makes no mistake. A backward op's model then works from its SB_SAVED inputs. */
+enum { SB_FAITHFUL = 0 };
+
+struct sb_op_mistakes {
+    const sb_mistake *list; /* likeliest first; ends with a NULL cause */
+    /* Fills the truths as a kernel with that mistake would. False if the twist does not apply to
+     * this problem, or memory ran out. */
+    bool (*model)(sb_eval *eval, int twist, int64_t amount);
+};
+
+extern const sb_op_mistakes sb_softmax_mistakes, sb_reduce_mistakes, sb_pool_mistakes,
+    sb_norm_mistakes;
+
+/* Allocates every output's truth, as zeros. */
+bool sb_model_start(sb_eval *eval);
+/* Sets one element of an output, unless `tensor` is not an output of the op. Its error is taken to
+ * be that of a sum of `terms` terms, with operands as large as `size`. */
+void sb_model_set(sb_eval *eval, int tensor, int64_t index, sb_real value, sb_real size,
+                  int64_t terms);
+
+#endif

@@ -1,0 +1,274 @@
+/* Mistakes in layer_norm and bias_dropout_add_layer_norm. */
+#include "reference/dropout.h"
+#include "reference/mistakes.h"
+
+#include <stdlib.h>
+
+enum {
+    UNBIASED = SB_FAITHFUL + 1,
+    EPS_OUTSIDE,
+    UNCENTRED,
+    LAST_DIM_ONLY,
+    SHORT_SUMS,
+    SHORT_MEAN,
+    SHORT_VARIANCE,
+    PADDED_VARIANCE,
+    NO_LEVEL,
+    NO_SLOPE,
+    /* The rest need dropout. */
+    BIAS_AFTER_DROPOUT,
+    RESIDUAL_BEFORE_DROPOUT,
+    UNSCALED,
+    UNMASKED_GRADIENT
+};
+
+typedef struct {
+    const sb_eval *eval;
+    int twist;
+    int64_t amount;
+    int64_t count, width; /* elements in x and in weight */
+    int64_t n;            /* elements that are normalised together */
+    double eps;
+    sb_dropout dropout;
+    int x_bias, residual, weight, bias, dy, y, mean, rstd, mask, dx, dresidual; /* or -1 */
+} model;
+
+static model model_for(const sb_eval *eval, int twist, int64_t amount) {
+    const sb_spec *spec = eval->spec;
+    const sb_op *op = spec->op;
+    int64_t width = eval->inputs[sb_op_tensor(op, "weight")].count;
+    return (model){
+        eval,
+        twist,
+        amount,
+        eval->inputs[0].count,
+        width,
+        .n = twist == LAST_DIM_ONLY ? spec->shape[spec->rank - 1] : width,
+        .eps = spec->params[sb_op_param(op, "eps")].real,
+        .dropout = op->randomness != NULL ? sb_dropout_for(eval) : (sb_dropout){0},
+        .x_bias = sb_op_tensor(op, "x_bias"),
+        .residual = sb_op_tensor(op, "residual"),
+        .weight = sb_op_tensor(op, "weight"),
+        .bias = sb_op_tensor(op, "bias"),
+        .dy = sb_op_tensor(op, "dy"),
+        .y = sb_op_tensor(op, "y"),
+        .mean = sb_op_tensor(op, "mean"),
+        .rstd = sb_op_tensor(op, "rstd"),
+        .mask = sb_op_tensor(op, "mask"),
+        .dx = sb_op_tensor(op, "dx"),
+        .dresidual = sb_op_tensor(op, "dresidual"),
+    };
+}
+
+/* Element i of an input, which repeats if it is shorter than x. */
+static sb_real at(const model *m, int tensor, int64_t i) {
+    const sb_array *array = &m->eval->inputs[tensor];
+    return sb_at(array, i < array->count ? i : i % array->count);
+}
+
+static sb_real dropped(const model *m, int64_t i, sb_real value) {
+    return sb_is_kept(&m->dropout, i) ? value * (m->twist == UNSCALED ? 1 : m->dropout.scale) : 0;
+}
+
+static sb_real z_at(const model *m, int64_t i) {
+    sb_real x = at(m, 0, i);
+    if (m->residual < 0) {
+        return x;
+    }
+    sb_real bias = at(m, m->x_bias, i);
+    sb_real residual = at(m, m->residual, i);
+    if (m->twist == BIAS_AFTER_DROPOUT) {
+        return dropped(m, i, x) + bias + residual;
+    }
+    return m->twist == RESIDUAL_BEFORE_DROPOUT ? dropped(m, i, x + bias + residual)
+                                               : dropped(m, i, x + bias) + residual;
+}
+
+typedef struct {
+    sb_real mean, rstd;
+    sb_real size; /* of the operands that h is formed from */
+} moments;
+
+static moments moments_of(const model *m, int64_t first) {
+    int64_t in_mean = m->n - (m->twist == SHORT_SUMS || m->twist == SHORT_MEAN ? m->amount : 0);
+    int64_t in_variance =
+        m->n - (m->twist == SHORT_SUMS || m->twist == SHORT_VARIANCE ? m->amount : 0);
+    moments s = {0};
+    for (int64_t j = 0; m->twist != UNCENTRED && j < in_mean; j++) {
+        s.mean += z_at(m, first + j);
+    }
+    s.mean /= m->n;
+    sb_real squares = m->twist == PADDED_VARIANCE ? s.mean * s.mean * m->amount : 0;
+    for (int64_t j = 0; j < in_variance; j++) {
+        sb_real distance = z_at(m, first + j) - s.mean;
+        squares += distance * distance;
+    }
+    sb_real variance = squares / (m->n - (m->twist == UNBIASED));
+    s.rstd = 1 / (m->twist == EPS_OUTSIDE ? sqrtl(variance) + m->eps : sqrtl(variance + m->eps));
+    if (m->twist == SB_FAITHFUL && m->dx >= 0 && m->mean >= 0) {
+        s.mean = at(m, m->mean, first / m->n);
+        s.rstd = at(m, m->rstd, first / m->n);
+    }
+    s.size = (fabsl(s.mean) + sqrtl(variance)) * s.rstd;
+    return s;
+}
+
+static void forward_row(sb_eval *eval, const model *m, int64_t first, const moments *s) {
+    for (int64_t i = first; i < first + m->n; i++) {
+        sb_real h = (z_at(m, i) - s->mean) * s->rstd;
+        sb_real weight = at(m, m->weight, i);
+        sb_real bias = at(m, m->bias, i);
+        sb_model_set(eval, m->y, i, h * weight + bias,
+                     (fabsl(h) + s->size) * fabsl(weight) + fabsl(bias), m->n);
+        sb_model_set(eval, m->mask, i, m->mask >= 0 && sb_is_kept(&m->dropout, i), 0, 0);
+    }
+    if (first % m->width == 0) {
+        sb_model_set(eval, m->mean, first / m->width, s->mean, s->size / s->rstd, m->n);
+        sb_model_set(eval, m->rstd, first / m->width, s->rstd, s->rstd, m->n);
+    }
+}
+
+/* `columns` has dweight, dbias and dx_bias for each element of weight. */
+static void backward_row(sb_eval *eval, const model *m, int64_t first, const moments *s,
+                         sb_sum (*columns)[3]) {
+    sb_real level = 0;
+    sb_real slope = 0;
+    sb_real size = 0;
+    for (int64_t i = first; i < first + m->n; i++) {
+        sb_real g = at(m, m->dy, i) * at(m, m->weight, i) / m->n;
+        level += m->twist == NO_LEVEL ? 0 : g;
+        slope += m->twist == NO_SLOPE ? 0 : g * (z_at(m, i) - s->mean) * s->rstd;
+        size += fabsl(g);
+    }
+    for (int64_t i = first; i < first + m->n; i++) {
+        sb_real h = (z_at(m, i) - s->mean) * s->rstd;
+        sb_real dy = at(m, m->dy, i);
+        sb_real g = dy * at(m, m->weight, i);
+        sb_real dx = s->rstd * (g - level - h * slope);
+        sb_real operands = s->rstd * (fabsl(g) + size * (1 + fabsl(h)) * (1 + s->size));
+        if (m->dresidual >= 0) {
+            sb_model_set(eval, m->dresidual, i, dx, operands, m->n);
+            dx = m->twist == UNMASKED_GRADIENT ? dx * m->dropout.scale : dropped(m, i, dx);
+            operands *= dx == 0 ? 0 : m->dropout.scale;
+        }
+        sb_model_set(eval, m->dx, i, dx, operands, m->n);
+        sb_sum *column = columns[i % m->width];
+        sb_sum_add(&column[0], dy * h);
+        sb_sum_add(&column[1], dy);
+        sb_sum_add(&column[2], dx);
+        column[0].size += fabsl(dy) * s->size;
+        column[2].size += operands;
+    }
+}
+
+static bool run_model(sb_eval *eval, int twist, int64_t amount) {
+    static const char *const column_names[] = {"dweight", "dbias", "dx_bias"};
+    model m = model_for(eval, twist, amount);
+    bool needs_gradient = twist == NO_LEVEL || twist == NO_SLOPE || twist == UNMASKED_GRADIENT;
+    if (m.count == 0 || (twist >= BIAS_AFTER_DROPOUT && m.residual < 0) ||
+        (needs_gradient && m.dx < 0) || (twist == LAST_DIM_ONLY && m.n == m.width)) {
+        return false;
+    }
+    sb_sum(*columns)[3] = calloc(m.dx >= 0 ? (size_t)m.width : 1, sizeof *columns);
+    bool ok = columns != NULL && sb_model_start(eval);
+    for (int64_t first = 0; ok && first < m.count; first += m.n) {
+        moments s = moments_of(&m, first);
+        if (m.dx >= 0) {
+            backward_row(eval, &m, first, &s, columns);
+        } else {
+            forward_row(eval, &m, first, &s);
+        }
+    }
+    for (int c = 0; ok && m.dx >= 0 && c < 3; c++) {
+        int tensor = sb_op_tensor(eval->spec->op, column_names[c]);
+        for (int64_t j = 0; j < m.width; j++) {
+            const sb_sum *sum = &columns[j][c];
+            sb_model_set(eval, tensor, j, sum->total + sum->special, sum->size, m.n);
+        }
+    }
+    free(columns);
+    return ok;
+}
+
+/* Whether a row of y is the truth but for one factor on h, as it is if only the variance is off. */
+static bool only_rstd_is_off(const model *m, const sb_array *y, int64_t first, const moments *s) {
+    sb_real products = 0;
+    sb_real squares = 0;
+    sb_real energy = 0;
+    sb_real rounding = 0;
+    for (int64_t i = first; i < first + m->n; i++) {
+        sb_real got = sb_at(y, i) - at(m, m->bias, i);
+        sb_real right = m->eval->truth[m->y].value[i] - at(m, m->bias, i);
+        products += got * right;
+        squares += right * right;
+        energy += got * got;
+        rounding += (sb_real)sb_at(y, i) * sb_at(y, i);
+    }
+    sb_real factor = squares > 0 ? products / squares : 0;
+    sb_real storage = 2 * sb_limits(y->dtype).roundoff;
+    sb_real mean_error =
+        8 * sb_arithmetic_of(m->eval->spec).roundoff * s->size * sqrtl((sb_real)m->n);
+    return !(energy - factor * products >
+             storage * storage * rounding + (mean_error * mean_error + 0x1p-56L) * energy);
+}
+
+/* Whether every wrong row has a mean that is large for its spread, and is no further off than
+ * rounding its mean square would make it. */
+static bool cancels(const sb_eval *eval, const sb_array *outputs, const uint8_t *const *wrong) {
+    model m = model_for(eval, SB_FAITHFUL, 0);
+    m.mean = -1; /* recompute it */
+    int tensor = m.dx >= 0 ? m.dx : wrong[m.y] != NULL ? m.y : m.rstd;
+    int mean = sb_op_tensor(eval->spec->op, "mean");
+    if (tensor < 0 || wrong[tensor] == NULL || m.count == 0 || (mean >= 0 && wrong[mean] != NULL)) {
+        return false;
+    }
+    int64_t length = outputs[tensor].count / (m.count / m.n);
+    for (int64_t row = 0; row < m.count / m.n; row++) {
+        if (memchr(wrong[tensor] + row * length, 1, (size_t)length) == NULL) {
+            continue;
+        }
+        moments s = moments_of(&m, row * m.n);
+        sb_real loss =
+            sb_arithmetic_of(eval->spec).roundoff * s.size * s.size * (8 + 4 * sqrtl((sb_real)m.n));
+        sb_real largest = 0;
+        sb_real error = 0;
+        for (int64_t i = row * length; i < (row + 1) * length; i++) {
+            sb_real gap = fabsl(sb_at(&outputs[tensor], i) - (sb_real)eval->truth[tensor].value[i]);
+            largest = fmaxl(largest, fabs(eval->truth[tensor].value[i]));
+            error = wrong[tensor][i] ? fmaxl(error, isnan(gap) ? INFINITY : gap) : error;
+        }
+        loss += sb_limits(outputs[tensor].dtype).roundoff;
+        if (!(s.size > 8) || (loss < 0.5 && error > 2 * loss * largest) ||
+            (tensor == m.y && !only_rstd_is_off(&m, &outputs[tensor], row * m.n, &s))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static const sb_mistake list[] = {
+    {"wrong_convention", "matches the unbiased variance, over n - 1", UNBIASED},
+    {"wrong_convention", "matches eps added outside the square root", EPS_OUTSIDE},
+    {"missing_term", "matches the op without the mean subtracted", UNCENTRED},
+    {"wrong_dims", "matches normalising over the last dim only", LAST_DIM_ONLY},
+    {"missing_term", "matches a gradient without the term for the mean", NO_LEVEL},
+    {"missing_term", "matches a gradient without the term for the variance", NO_SLOPE},
+    {"wrong_convention", "matches x_bias added after dropout", BIAS_AFTER_DROPOUT},
+    {"wrong_convention", "matches residual added before dropout", RESIDUAL_BEFORE_DROPOUT},
+    {"wrong_scale", "matches dropout without the factor 1 / (1 - p)", UNSCALED},
+    {"ignored_input", "matches a gradient that is scaled but not masked", UNMASKED_GRADIENT},
+    {"dropped_tail", "matches a mean and variance that leave out each row's last %s", SHORT_SUMS,
+     SB_EACH_TAIL},
+    {"dropped_tail", "matches a variance that leaves out each row's last %s", SHORT_VARIANCE,
+     SB_EACH_TAIL},
+    {"dropped_tail", "matches a mean that leaves out each row's last %s", SHORT_MEAN, SB_EACH_TAIL},
+    {"dropped_tail", "matches a variance that takes in %s of zeros past each row's end",
+     PADDED_VARIANCE, SB_EACH_PADDING},
+    {"low_precision",
+     "only rows whose mean is large for their spread are wrong, by as much as "
+     "E[x^2] - E[x]^2 would lose",
+     .recognise = cancels},
+    {0},
+};
+
+const sb_op_mistakes sb_norm_mistakes = {list, run_model};

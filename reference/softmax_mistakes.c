@@ -1,0 +1,201 @@
+/* Mistakes in softmax, log_softmax and cross_entropy. */
+#include "reference/mistakes.h"
+#include "reference/ops.h"
+#include "reference/rows.h"
+
+enum {
+    UNSHIFTED = SB_FAITHFUL + 1,
+    FOLDED_SHIFT,
+    NARROW_SUM,
+    OTHER_FORM,
+    LOG_OF_SOFTMAX,
+    MEAN_OF_ALL_ROWS,
+    IGNORED_ROWS_COUNT,
+    NO_ROW_SUM
+};
+
+static const sb_mistake list[] = {
+    {"overflow", "matches exp(x) taken without subtracting the row's max", UNSHIFTED},
+    {"overflow", "matches the log of a softmax that has underflowed", LOG_OF_SOFTMAX},
+    {"low_precision", "matches x - (max + log(sum)), which loses the sum at a large common offset",
+     FOLDED_SHIFT},
+    {"low_precision", "matches a running sum of the exponentials in %s", NARROW_SUM,
+     SB_EACH_NARROWER},
+    {"wrong_convention", "matches the op with softmax and log_softmax exchanged", OTHER_FORM},
+    {"ignored_input", "matches a mean that also counts the rows labelled ignore_index",
+     MEAN_OF_ALL_ROWS},
+    {"ignored_input", "matches a gradient that does not skip the rows labelled ignore_index",
+     IGNORED_ROWS_COUNT},
+    {"missing_term", "matches a gradient without the term that sums over the row", NO_ROW_SUM},
+    {0},
+};
+
+typedef struct {
+    sb_eval *eval;
+    int twist;
+    sb_dtype accumulator, summed_in;
+    sb_rows rows;
+    int y, dy, dx, labels, loss, dloss; /* -1 for those that the op lacks */
+    bool logarithm;
+    int64_t divisor;
+    /* The present row. */
+    int64_t start;
+    double shift;
+    sb_real sum;
+} model;
+
+static double at(const model *m, int tensor, int64_t j) {
+    return sb_at(&m->eval->inputs[tensor], sb_row_element(&m->rows, m->start, j));
+}
+
+static sb_real exponential(const model *m, int64_t j) {
+    sb_real x = (sb_real)at(m, 0, j) - m->shift;
+    return sb_rounded(exp((double)x), m->accumulator);
+}
+
+static void start_row(model *m, int64_t row) {
+    m->start = sb_row_start(&m->rows, row);
+    m->shift = m->twist == UNSHIFTED ? 0 : -INFINITY;
+    for (int64_t j = 0; m->twist != UNSHIFTED && j < m->rows.length; j++) {
+        m->shift = fmax(m->shift, at(m, 0, j));
+    }
+    m->sum = 0;
+    for (int64_t j = 0; j < m->rows.length; j++) {
+        m->sum = sb_rounded((double)(m->sum + exponential(m, j)), m->summed_in);
+    }
+    m->sum = sb_rounded((double)m->sum, m->accumulator);
+}
+
+static sb_real log_probability(const model *m, int64_t j) {
+    if (m->twist == LOG_OF_SOFTMAX) {
+        return log(sb_rounded((double)(exponential(m, j) / m->sum), m->accumulator));
+    }
+    if (m->twist == FOLDED_SHIFT) {
+        return at(m, 0, j) - (sb_real)sb_rounded(m->shift + log((double)m->sum), m->accumulator);
+    }
+    return ((sb_real)at(m, 0, j) - m->shift) - log((double)m->sum);
+}
+
+/* What a backward op takes y to be, or a forward op gives. */
+static sb_real result(const model *m, int64_t j) {
+    bool from_saved = m->twist == SB_FAITHFUL || m->twist == OTHER_FORM;
+    if (m->dx >= 0 && from_saved) {
+        return at(m, m->y, j);
+    }
+    if (m->logarithm) {
+        return log_probability(m, j);
+    }
+    return m->twist == FOLDED_SHIFT ? exp((double)log_probability(m, j))
+                                    : exponential(m, j) / m->sum;
+}
+
+static void set(const model *m, int tensor, int64_t j, sb_real value, sb_real size) {
+    sb_model_set(m->eval, tensor, sb_row_element(&m->rows, m->start, j), value, size,
+                 m->rows.length);
+}
+
+static void softmax_gradient(const model *m) {
+    sb_real sum = 0;
+    sb_real size = 0;
+    for (int64_t j = 0; m->twist != NO_ROW_SUM && j < m->rows.length; j++) {
+        sb_real term = at(m, m->dy, j) * (m->logarithm ? 1 : result(m, j));
+        sum += term;
+        size += fabsl(term);
+    }
+    for (int64_t j = 0; j < m->rows.length; j++) {
+        sb_real y = result(m, j);
+        double dy = at(m, m->dy, j);
+        if (m->logarithm) {
+            sb_real p = exp((double)y);
+            set(m, m->dx, j, dy - p * sum, fabs(dy) + (p > 0 ? p * (size + fabsl(y * sum)) : 0));
+        } else {
+            set(m, m->dx, j, y * (dy - sum), fabsl(y) * (fabs(dy) + size));
+        }
+    }
+}
+
+static const sb_param *param(const model *m, const char *name) {
+    return &m->eval->spec->params[sb_op_param(m->eval->spec->op, name)];
+}
+
+static bool counts(const model *m, int64_t row) {
+    return m->twist == IGNORED_ROWS_COUNT ||
+           sb_at(&m->eval->inputs[m->labels], row) != (double)param(m, "ignore_index")->ints[0];
+}
+
+/* Gives the row's loss, and sets its gradient. */
+static sb_real cross_entropy_row(const model *m, int64_t row) {
+    double label = sb_at(&m->eval->inputs[m->labels], row);
+    if (!counts(m, row)) {
+        return 0;
+    }
+    for (int64_t j = 0; m->dx >= 0 && j < m->rows.length; j++) {
+        const sb_array *dloss = &m->eval->inputs[m->dloss];
+        sb_real scale = (sb_real)sb_at(dloss, dloss->count > 1 ? row : 0) / m->divisor;
+        sb_real y = result(m, j);
+        int onehot = (double)j == label;
+        set(m, m->dx, j, (y - onehot) * scale, (fabsl(y) + onehot) * fabsl(scale));
+    }
+    return label >= 0 && label < (double)m->rows.length ? -log_probability(m, (int64_t)label) : NAN;
+}
+
+static void cross_entropy(model *m) {
+    bool mean = strcmp(param(m, "reduction")->word, "mean") == 0;
+    bool reduced = strcmp(param(m, "reduction")->word, "none") != 0;
+    m->divisor = !mean;
+    for (int64_t row = 0; mean && row < m->rows.count; row++) {
+        m->divisor += m->twist == MEAN_OF_ALL_ROWS || counts(m, row);
+    }
+    sb_real total = 0;
+    for (int64_t row = 0; row < m->rows.count; row++) {
+        start_row(m, row);
+        for (int64_t j = 0; m->dx < 0 && j < m->rows.length; j++) {
+            sb_real y = result(m, j);
+            set(m, m->y, j, y, fabsl(y));
+        }
+        total = cross_entropy_row(m, row) / m->divisor + (reduced ? total : 0);
+        sb_model_set(m->eval, m->loss, reduced ? 0 : row, total, 1 + fabsl(total),
+                     m->rows.length + (reduced ? row : 0));
+    }
+}
+
+static bool run_model(sb_eval *eval, int twist, int64_t amount) {
+    const sb_op *op = eval->spec->op;
+    bool logarithm = op == &sb_log_softmax_op || op == &sb_log_softmax_backward_op;
+    model m = {
+        .eval = eval,
+        .twist = twist,
+        .accumulator = sb_default_accumulator(eval->spec->dtype),
+        .summed_in = twist == NARROW_SUM ? (sb_dtype)amount : SB_F64,
+        .rows = sb_rows_of(eval->spec, &eval->spec->params[sb_op_param(op, "dims")]),
+        .y = sb_op_tensor(op, "y"),
+        .dy = sb_op_tensor(op, "dy"),
+        .dx = sb_op_tensor(op, "dx"),
+        .labels = sb_op_tensor(op, "labels"),
+        .loss = sb_op_tensor(op, "loss"),
+        .dloss = sb_op_tensor(op, "dloss"),
+        .logarithm = logarithm != (twist == OTHER_FORM),
+    };
+    bool needs_labels = twist == MEAN_OF_ALL_ROWS || twist == IGNORED_ROWS_COUNT;
+    if ((needs_labels && m.labels < 0) || (twist == NO_ROW_SUM && m.dy < 0) ||
+        !sb_model_start(eval)) {
+        return false;
+    }
+    if (m.labels >= 0) {
+        cross_entropy(&m);
+        return true;
+    }
+    for (int64_t row = 0; row < m.rows.count; row++) {
+        start_row(&m, row);
+        if (m.dx >= 0) {
+            softmax_gradient(&m);
+        }
+        for (int64_t j = 0; m.dx < 0 && j < m.rows.length; j++) {
+            sb_real y = result(&m, j);
+            set(&m, m.y, j, y, fabsl(y) + m.logarithm);
+        }
+    }
+    return true;
+}
+
+const sb_op_mistakes sb_softmax_mistakes = {list, run_model};
