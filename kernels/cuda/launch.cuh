@@ -1,7 +1,8 @@
 /* Launching kernels, and the device features that need more than plain C++.
  *
  * The tests compile these kernels for the host against stand-ins for CUDA's headers. So a kernel
- * file uses sb_launch for <<<>>>, sb_dynamic_shared for `extern __shared__`, and no inline PTX. */
+ * file uses sb_launch for <<<>>>, sb_dynamic_shared for `extern __shared__`, and inline PTX
+ * only where __CUDA_ARCH__ is defined. */
 #ifndef SB_CUDA_LAUNCH_CUH
 #define SB_CUDA_LAUNCH_CUH
 

@@ -185,7 +185,7 @@ state advance(block &b) {
                 fail("deadlock: threads wait at different barriers or shuffles");
             }
             common = thread.now;
-            b.votes += (int)thread.offered;
+            b.votes += thread.now == AT_BLOCK && thread.offered != 0;
             thread.now = READY;
         }
         if (common != AT_BLOCK) {

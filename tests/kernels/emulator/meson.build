@@ -10,7 +10,8 @@ if get_option('werror')
   emulator_flags += ['-Werror']
 endif
 if get_option('b_sanitize') != 'none'
-  emulator_flags += ['-g1', '-fsanitize=' + get_option('b_sanitize')]
+  # Optimising instrumented templates triples the time to compile them.
+  emulator_flags += ['-O0', '-g1', '-fsanitize=' + get_option('b_sanitize')]
 endif
 
 compile_emulated = generator(
