@@ -68,6 +68,14 @@ Test(rows, every_layout_and_value) {
     check_ops(~0U, "2,3,4,8 dims=3", NARROW);
 }
 
+Test(rows, padding_keeps_a_sum_of_negative_zeros) {
+    sb_check_twins("reduce", "1000,24 dims=1 kind=sum", SB_TWINS_SPECIAL | SB_TWINS_PACKED);
+}
+
+Test(rows, only_the_outer_stride_is_unaligned) {
+    sb_check_twins("reduce", "2,3,8 dims=2", SB_TWINS_GAPS);
+}
+
 Test(rows, every_short_length) {
     for (int terms = 1; terms <= 272; terms++) {
         check_softmax(5, terms, 1, REAL_PACKED | NARROW | SB_TWINS_F64);
