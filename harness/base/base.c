@@ -10,10 +10,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+int sb_out_of_memory_status = SB_EXIT_INCOMPLETE;
+
 static void *required(void *memory) {
     if (memory == NULL) {
         fputs("samebits: out of memory\n", stderr);
-        _exit(SB_EXIT_INCOMPLETE);
+        _exit(sb_out_of_memory_status);
     }
     return memory;
 }
@@ -93,6 +95,11 @@ void sb_text_add_list(sb_text *text, const int64_t *values, int count) {
     sb_text_add(text, "]");
 }
 
+int sb_control_length(const char *text) {
+    const unsigned char *s = (const unsigned char *)text;
+    return s[0] < ' ' || s[0] == 0x7F ? 1 : s[0] == 0xC2 && s[1] >= 0x80 && s[1] < 0xA0 ? 2 : 0;
+}
+
 void sb_text_add_shell_word(sb_text *text, const char *word) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789_-./,:=+@%";
@@ -104,6 +111,12 @@ void sb_text_add_shell_word(sb_text *text, const char *word) {
     for (const char *c = word; *c != '\0'; c++) {
         if (*c == '\'') {
             sb_text_add(text, "'\\''");
+        } else if (sb_control_length(c) > 0) {
+            sb_text_add(text, "'$'\\x%02x", (unsigned char)*c);
+            if (sb_control_length(c) == 2) {
+                sb_text_add(text, "\\x%02x", (unsigned char)*++c);
+            }
+            sb_text_add(text, "''");
         } else {
             sb_text_append(text, c, 1);
         }

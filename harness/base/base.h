@@ -16,7 +16,8 @@ typedef enum {
 } sb_exit;
 
 /* For bookkeeping, not for tensors. These never return NULL: a process without even that much
- * memory says so and ends with SB_EXIT_INCOMPLETE, the one exit outside main. */
+ * memory says so and ends with the status below, the one exit outside main. */
+extern int sb_out_of_memory_status;
 __attribute__((returns_nonnull)) void *sb_calloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *sb_realloc(void *memory, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *sb_strdup(const char *text);
@@ -39,7 +40,9 @@ __attribute__((format(printf, 2, 0))) void sb_text_add_va(sb_text *text, const c
 void sb_text_append(sb_text *text, const char *bytes, size_t count);
 /* Adds "[1, 2, 3]". */
 void sb_text_add_list(sb_text *text, const int64_t *values, int count);
-/* Adds one shell word, quoted if it needs to be. */
+/* How many bytes the control character at the start of this UTF-8 text has; 0 if it is not one. */
+int sb_control_length(const char *text);
+/* Adds one shell word, quoted if it needs to be, with control characters as $'\xNN'. */
 void sb_text_add_shell_word(sb_text *text, const char *word);
 /* The string so far; "" if nothing was added. */
 const char *sb_text_view(const sb_text *text);

@@ -5,6 +5,7 @@
 
 #include <libgen.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 char *sb_program_path(void) {
     return realpath("/proc/self/exe", NULL);
@@ -20,6 +21,13 @@ static char *beside_program(const char *folder, const char *file) {
     free(candidate);
     free(program);
     return found;
+}
+
+bool sb_is_same_file(const char *a, const char *b) {
+    struct stat first;
+    struct stat second;
+    return strcmp(a, b) == 0 || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                                 first.st_dev == second.st_dev && first.st_ino == second.st_ino);
 }
 
 char *sb_module_path(const char *built_in, const char *file) {

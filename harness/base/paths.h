@@ -2,6 +2,8 @@
 #ifndef SB_BASE_PATHS_H
 #define SB_BASE_PATHS_H
 
+#include <stdbool.h>
+
 /* Each returns a path for the caller to free, or NULL if there is no such file. */
 
 /* The running program. */
@@ -10,5 +12,8 @@ char *sb_program_path(void);
 char *sb_module_path(const char *built_in, const char *file);
 /* Shipped data, such as "cases". */
 char *sb_data_path(const char *name);
+
+/* Whether two paths are equal, or lead to one file. */
+bool sb_is_same_file(const char *a, const char *b);
 
 #endif

@@ -28,20 +28,24 @@ static int sequence_length(const unsigned char *s) {
     return length;
 }
 
-static cJSON *valid_string(const char *text) {
-    cJSON *item = cJSON_CreateString(text);
-    for (unsigned char *s = (unsigned char *)item->valuestring; *s != 0;) {
+static void mend_utf8(char *text) {
+    for (unsigned char *s = (unsigned char *)text; *s != 0;) {
         int length = sequence_length(s);
         if (length == 0) {
             *s = '?';
         }
         s += length;
     }
-    return item;
+}
+
+char *sb_json_text(const cJSON *item) {
+    char *text = cJSON_PrintUnformatted(item);
+    mend_utf8(text);
+    return text;
 }
 
 void sb_set_string(cJSON *object, const char *key, const char *text) {
-    sb_set(object, key, valid_string(text));
+    sb_set(object, key, cJSON_CreateString(text));
 }
 
 void sb_set_format(cJSON *object, const char *key, const char *format, ...) {

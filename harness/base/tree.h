@@ -38,7 +38,6 @@ static inline bool sb_get_flag(const cJSON *object, const char *key) {
 
 /* Adds or replaces a member, taking ownership of `item`, and returns it. */
 cJSON *sb_set(cJSON *object, const char *key, cJSON *item);
-/* Bytes that are not UTF-8, as a plugin's message may hold, become '?'. */
 void sb_set_string(cJSON *object, const char *key, const char *text);
 __attribute__((format(printf, 3, 4))) void sb_set_format(cJSON *object, const char *key,
                                                          const char *format, ...);
@@ -54,6 +53,10 @@ cJSON *sb_object_at(cJSON *object, const char *key);
 /* Appends a new, empty object and returns it. */
 cJSON *sb_append_object(cJSON *array);
 void sb_append_string(cJSON *array, const char *text);
+
+/* The item on one line, for a file; the caller frees it. Bytes that are not UTF-8, as a path or a
+ * plugin's message may hold, become '?'. */
+char *sb_json_text(const cJSON *item);
 
 /* Whether an array of strings holds `text`. */
 bool sb_strings_hold(const cJSON *array, const char *text);

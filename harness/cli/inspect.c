@@ -53,8 +53,8 @@ sb_exit sb_list_command(const sb_settings *settings) {
     exit = exit == SB_EXIT_OK ? sb_session_open(&session) : exit;
     for (size_t i = 0; exit == SB_EXIT_OK && i < session.chosen_count; i++) {
         const sb_entry *entry = &session.suite.entries[session.chosen[i]];
-        sb_print(stdout, "case    %-36s %-5s %s\n", entry->op->name, sb_tier_name(entry->tier),
-                 entry->name);
+        sb_print_line(stdout, "case    %-36s %-5s %s", entry->op->name, sb_tier_name(entry->tier),
+                      entry->name);
     }
     if (exit == SB_EXIT_OK) {
         list_kernels(&session);

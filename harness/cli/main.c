@@ -3,7 +3,9 @@
 #include "harness/case/json.h"
 #include "harness/config.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <unistd.h>
 
 typedef struct {
     const char *name;
@@ -87,7 +89,17 @@ static sb_exit run_command(const command *c, int argc, char **argv) {
     return exit;
 }
 
+/* Otherwise the journal or a worker's socket would take a closed stream's number, and its text. */
+static void fill_closed_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0) {
+            open("/dev/null", O_RDONLY);
+        }
+    }
+}
+
 int main(int argc, char **argv) {
+    fill_closed_streams();
     sb_init_json();
     if (argc < 2 || is_help(argv[1]) || strcmp(argv[1], "help") == 0) {
         print_usage(argc < 2 ? stderr : stdout);
@@ -103,7 +115,7 @@ int main(int argc, char **argv) {
     const command *c = find_command(argv[1]);
     sb_exit exit = c ? run_command(c, argc, argv) : SB_EXIT_USAGE;
     if ((fflush(stdout) != 0 || ferror(stdout)) && exit == SB_EXIT_OK) {
-        perror("samebits: cannot write to standard output");
+        fputs("samebits: cannot write to standard output\n", stderr);
         exit = SB_EXIT_INCOMPLETE;
     }
     return (int)exit;

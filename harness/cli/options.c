@@ -1,5 +1,6 @@
 #include "harness/cli/cli.h"
 
+#include "harness/base/paths.h"
 #include "harness/case/json.h"
 
 #include <errno.h>
@@ -187,6 +188,34 @@ static const option *find_option(const char *argument, unsigned groups, sb_messa
     return found;
 }
 
+static bool names_file(const cJSON *paths, const char *file) {
+    const cJSON *path;
+    cJSON_ArrayForEach(path, paths) {
+        if (sb_is_same_file(path->valuestring, file)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool outputs_stand_apart(const sb_settings *settings, sb_message *why) {
+    cJSON *outputs = cJSON_CreateArray();
+    bool apart = true;
+    for (const option *o = options; o < options + SB_COUNT(options) && apart; o++) {
+        const char *file =
+            o->type == OUTPUT ? *(const char *const *)((const char *)settings + o->field) : NULL;
+        if (file != NULL) {
+            apart = !names_file(outputs, file) && !names_file(settings->paths, file) &&
+                    !names_file(settings->known, file) && !names_file(settings->plugins, file);
+            sb_say(why, SB_ERROR, "%s would overwrite %s, which this command also uses", o->name,
+                   file);
+            sb_append_string(outputs, file);
+        }
+    }
+    cJSON_Delete(outputs);
+    return apart;
+}
+
 bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *settings,
                       sb_message *why) {
     settings->timeout = 120;
@@ -215,7 +244,7 @@ bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *setti
             return false;
         }
     }
-    return true;
+    return outputs_stand_apart(settings, why);
 }
 
 void sb_settings_free(sb_settings *settings) {

@@ -20,7 +20,8 @@ sb_exit sb_run_command(const sb_settings *settings) {
     if (exit == SB_EXIT_OK) {
         sb_session_run(&session);
         sb_report report = sb_report_of(&session, "run");
-        sb_print_summary(stdout, &report, settings->program, settings->verbose);
+        FILE *out = sb_is_standard_output(settings->report) ? stderr : stdout;
+        sb_print_summary(out, &report, settings->program, settings->verbose);
         exit = sb_save_report(settings, &report, sb_session_verdict(&session));
     }
     sb_session_close(&session);

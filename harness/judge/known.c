@@ -1,6 +1,7 @@
 /* Matching findings against the rules, and the status that follows. */
 #include "harness/judge/known.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 /* Compares only as many parts as `limit` has, so that 9.19.1 is within a limit of 9.19. */
@@ -23,7 +24,8 @@ static bool versions_apply(const cJSON *rule, const cJSON *environment) {
     const cJSON *range;
     cJSON_ArrayForEach(range, sb_get(rule, "versions")) {
         const char *version = sb_get_string(environment, range->string);
-        if (version[0] == '\0' || compare_version(version, sb_get_string(range, "from")) < 0 ||
+        if (!isdigit((unsigned char)version[0]) ||
+            compare_version(version, sb_get_string(range, "from")) < 0 ||
             compare_version(version, sb_get_string(range, "to")) > 0) {
             return false;
         }

@@ -83,6 +83,11 @@ static void read_condition(cJSON *fields, const cJSON *when, sb_mistakes *mistak
     }
 }
 
+static bool is_version(const char *text) {
+    return text != NULL && text[0] != '\0' && text[strspn(text, "0123456789.")] == '\0' &&
+           text[0] != '.' && text[strlen(text) - 1] != '.' && strstr(text, "..") == NULL;
+}
+
 static void read_versions(cJSON *fields, const cJSON *versions, sb_mistakes *mistakes) {
     static const char *const components[] = {"cudnn", "driver", "cuda", NULL};
     static const char *const ends[] = {"from", "to", NULL};
@@ -97,7 +102,7 @@ static void read_versions(cJSON *fields, const cJSON *versions, sb_mistakes *mis
         }
         for (int end = 0; end < 2; end++) {
             const char *text = cJSON_GetStringValue(given[end]);
-            if (text != NULL && text[0] != '\0' && text[strspn(text, "0123456789.")] == '\0') {
+            if (is_version(text)) {
                 sb_set_string(sb_object_at(sb_object_at(fields, "versions"), components[c]),
                               ends[end], text);
             } else if (given[end] != NULL) {

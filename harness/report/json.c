@@ -1,6 +1,8 @@
 /* The JSON report. */
 #include "harness/report/report.h"
 
+#include "harness/base/paths.h"
+
 #include <errno.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -31,7 +33,11 @@ sb_report sb_report_of(sb_session *session, const char *command) {
     return (sb_report){head, &session->journal};
 }
 
-/* A device or a pipe, such as /dev/stdout, is written in place. */
+bool sb_is_standard_output(const char *path) {
+    return path != NULL && sb_is_same_file(path, "/dev/stdout");
+}
+
+/* A device or a pipe is written in place. */
 static bool is_special(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
@@ -47,6 +53,9 @@ bool sb_can_write(const char *path, sb_message *why) {
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
         return cannot_write(path, EISDIR, why);
     }
+    if (sb_is_standard_output(path)) {
+        return true;
+    }
     char *copy = sb_strdup(path);
     char *folder = sb_format("%s/", dirname(copy));
     int error = access(is_special(path) ? path : folder, W_OK) == 0 ? 0 : errno;
@@ -60,7 +69,7 @@ static bool print_json(FILE *out, const sb_report *report) {
     fputs("{\n", out);
     const cJSON *member;
     cJSON_ArrayForEach(member, report->head) {
-        char *text = cJSON_PrintUnformatted(member);
+        char *text = sb_json_text(member);
         fprintf(out, "\"%s\": %s,\n", member->string, text);
         free(text);
     }
@@ -71,7 +80,7 @@ static bool print_json(FILE *out, const sb_report *report) {
             errno = EIO;
             return false;
         }
-        char *text = cJSON_PrintUnformatted(result);
+        char *text = sb_json_text(result);
         fprintf(out, "%s\n%s", i ? "," : "", text);
         free(text);
         cJSON_Delete(result);
@@ -81,6 +90,9 @@ static bool print_json(FILE *out, const sb_report *report) {
 }
 
 bool sb_write_json(const sb_report *report, const char *path, sb_message *why) {
+    if (sb_is_standard_output(path)) {
+        return print_json(stdout, report) || cannot_write(path, errno, why);
+    }
     bool in_place = is_special(path);
     char *resolved = in_place ? NULL : realpath(path, NULL);
     const char *target = resolved ? resolved : path;

@@ -10,6 +10,7 @@ static const double LOG_INTERVAL = 15;
 void sb_progress_begin(sb_progress *progress, size_t total) {
     *progress = (sb_progress){.total = total, .terminal = isatty(STDERR_FILENO)};
     progress->started = progress->shown = sb_now();
+    sb_progress_show(progress, 0, 0);
 }
 
 void sb_progress_show(sb_progress *progress, size_t done, int64_t failures) {

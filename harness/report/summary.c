@@ -193,7 +193,7 @@ static void print_strength(FILE *out, const tally *t) {
         return;
     }
     sb_print(out,
-             "Each pass had %" PRId64 " or more runs: a flake rate under %.2g%% with 95%% "
+             "Passes outside cpu had %" PRId64 " or more runs: a flake rate under %.3g%% with 95%% "
              "confidence, if runs are independent.\n",
              t->fewest_runs, 100 * t->flake_rate);
     if (t->weak > 0) {

@@ -3,20 +3,34 @@
 
 #include <inttypes.h>
 
-void sb_print(FILE *out, const char *format, ...) {
+__attribute__((format(printf, 3, 0))) static void print_escaped(FILE *out, bool keep_newlines,
+                                                                const char *format, va_list args) {
     sb_text text = {0};
-    va_list args;
-    va_start(args, format);
     sb_text_add_va(&text, format, args);
-    va_end(args);
-    for (const unsigned char *c = (const unsigned char *)sb_text_view(&text); *c != 0; c++) {
-        if ((*c < ' ' && *c != '\n') || *c == 0x7F) {
-            fprintf(out, "\\x%02x", *c);
-        } else {
+    for (const char *c = sb_text_view(&text); *c != '\0'; c++) {
+        if (sb_control_length(c) == 0 || (*c == '\n' && keep_newlines)) {
             fputc(*c, out);
+        } else {
+            c += sb_control_length(c) - 1;
+            fprintf(out, "\\x%02x", (unsigned char)*c);
         }
     }
     sb_text_free(&text);
+}
+
+void sb_print(FILE *out, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    print_escaped(out, true, format, args);
+    va_end(args);
+}
+
+void sb_print_line(FILE *out, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    print_escaped(out, false, format, args);
+    va_end(args);
+    fputc('\n', out);
 }
 
 void sb_print_environment(FILE *out, const cJSON *environment) {
@@ -57,8 +71,8 @@ static void print_element(FILE *out, const char *label, const char *tensor, cons
 
 static void print_finding(FILE *out, const cJSON *finding, int64_t runs) {
     const char *tensor = sb_get_string(finding, "tensor");
-    sb_print(out, "  %s%s%s: %s\n", sb_get_string(finding, "kind"), tensor[0] ? " " : "", tensor,
-             sb_get_string(finding, "message"));
+    sb_print_line(out, "  %s%s%s: %s", sb_get_string(finding, "kind"), tensor[0] ? " " : "", tensor,
+                  sb_get_string(finding, "message"));
     print_element(out, "first", tensor, sb_get(finding, "first"));
     print_element(out, "worst", tensor, sb_get(finding, "worst"));
     sb_print(out, "    cause: %s", sb_get_string(finding, "cause"));
@@ -67,16 +81,16 @@ static void print_finding(FILE *out, const cJSON *finding, int64_t runs) {
     }
     sb_print(out, "\n");
     if (sb_get(finding, "known") != NULL) {
-        sb_print(out, "    known: %s\n", sb_get_string(finding, "known"));
+        sb_print_line(out, "    known: %s", sb_get_string(finding, "known"));
     }
 }
 
 void sb_print_result(FILE *out, const cJSON *result, const char *program) {
     static const char plain[] = "samebits";
     bool failed = sb_get_is(result, "status", "fail");
-    sb_print(out, "%s %s: %s on %s\n", failed ? "FAIL" : sb_get_string(result, "status"),
-             sb_get_string(result, "case"), sb_get_string(result, "op"),
-             sb_get_string(result, "kernel"));
+    sb_print_line(out, "%s %s: %s on %s", failed ? "FAIL" : sb_get_string(result, "status"),
+                  sb_get_string(result, "case"), sb_get_string(result, "op"),
+                  sb_get_string(result, "kernel"));
     const cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         print_finding(out, finding, sb_get_int(result, "runs"));
@@ -93,7 +107,7 @@ void sb_print_result(FILE *out, const cJSON *result, const char *program) {
 void sb_print_remarks(FILE *out, const cJSON *head) {
     const cJSON *item;
     cJSON_ArrayForEach(item, sb_get(head, "warnings")) {
-        sb_print(out, "warning: %s\n", item->valuestring);
+        sb_print_line(out, "warning: %s", item->valuestring);
     }
     const cJSON *incomplete = sb_get(head, "incomplete");
     cJSON_ArrayForEach(item, sb_get(sb_get(head, "environment"), "backends")) {
@@ -106,6 +120,6 @@ void sb_print_remarks(FILE *out, const cJSON *head) {
         sb_text_free(&line);
     }
     cJSON_ArrayForEach(item, incomplete) {
-        sb_print(out, "INCOMPLETE: %s\n", item->valuestring);
+        sb_print_line(out, "INCOMPLETE: %s", item->valuestring);
     }
 }

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 /* Starting up and making a case's inputs are no kernel's doing, so --timeout does not cut them. */
@@ -16,9 +17,13 @@ static void replace(char **text, const char *with) {
     *text = with ? sb_strdup(with) : NULL;
 }
 
-static void set_deadline(const sb_crew *crew, sb_worker *worker) {
+static double time_limit(const sb_crew *crew, const sb_worker *worker) {
     bool extend = worker->kernel == NULL && crew->timeout < LEAST_TIME_OUTSIDE_JOBS;
-    worker->deadline = sb_now() + (extend ? LEAST_TIME_OUTSIDE_JOBS : crew->timeout);
+    return extend ? LEAST_TIME_OUTSIDE_JOBS : crew->timeout;
+}
+
+static void set_deadline(const sb_crew *crew, sb_worker *worker) {
+    worker->deadline = sb_now() + time_limit(crew, worker);
 }
 
 static void skip_kernel(sb_worker *worker) {
@@ -63,6 +68,16 @@ static void start(sb_crew *crew, sb_worker *worker) {
     }
 }
 
+static bool ran_out_of_memory(int status) {
+    return WIFEXITED(status) && WEXITSTATUS(status) == SB_WORKER_OUT_OF_MEMORY;
+}
+
+/* SIGKILL and SIGTERM come from outside, as from the kernel when memory runs out. */
+static bool was_killed(int status) {
+    return ran_out_of_memory(status) ||
+           (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM));
+}
+
 static sb_message describe_end(const sb_crew *crew, const sb_worker *worker, int status,
                                bool timed_out) {
     sb_message how;
@@ -70,8 +85,10 @@ static sb_message describe_end(const sb_crew *crew, const sb_worker *worker, int
     const char *joint = has_phase ? ", while " : "";
     const char *phase = has_phase ? worker->phase : "";
     if (timed_out) {
-        sb_say(&how, SB_ERROR, "the worker did not answer within the time limit (--timeout %g)%s%s",
-               crew->timeout, joint, phase);
+        sb_say(&how, SB_ERROR, "the worker did not answer within %g s (see --timeout)%s%s",
+               time_limit(crew, worker), joint, phase);
+    } else if (ran_out_of_memory(status)) {
+        sb_say(&how, SB_ERROR, "the worker ran out of memory%s%s", joint, phase);
     } else if (WIFSIGNALED(status)) {
         sb_say(&how, SB_ERROR, "the worker died of signal %d (%s)%s%s", WTERMSIG(status),
                strsignal(WTERMSIG(status)), joint, phase);
@@ -86,9 +103,7 @@ static void bury(sb_crew *crew, sb_worker *worker, const sb_work *work, bool tim
     bool was_ready = worker->ready;
     int status = sb_worker_stop(worker, timed_out ? 0 : PATIENCE);
     sb_message how = describe_end(crew, worker, status, timed_out);
-    /* SIGKILL and SIGTERM come from outside, as from the kernel when memory runs out. */
-    bool killed = !timed_out && WIFSIGNALED(status) &&
-                  (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
+    bool killed = !timed_out && was_killed(status);
     if (!was_ready) {
         crew->plugin_failed = !killed && strstr(how.text, "loading the plugin") != NULL;
         fail_to_start(crew, worker, how.text);
@@ -169,6 +184,10 @@ static void listen_to_workers(sb_crew *crew, const sb_work *work) {
     for (size_t i = 0; i < crew->worker_count; i++) {
         const sb_worker *worker = &crew->workers[i];
         sockets[i] = (struct pollfd){worker->pid ? worker->channel.socket : -1, POLLIN, 0};
+        /* A child that a plugin forked would keep the socket open. What was sent is still read. */
+        if (worker->pid != 0 && sb_worker_has_ended(worker)) {
+            shutdown(worker->channel.socket, SHUT_RD);
+        }
     }
     bool polled = poll(sockets, crew->worker_count, 100) >= 0;
     /* Taken before any callback runs, so that time spent in one is not held against a worker. */

@@ -56,9 +56,12 @@ void sb_crew_close(sb_crew *crew);
 /* After this, SIGINT, SIGTERM and SIGHUP make the crew stop instead of ending the program. */
 void sb_catch_interruptions(void);
 bool sb_interrupted(void);
+/* After this, a closed pipe or a file size limit fails the write instead of ending the program. */
+void sb_survive_failed_writes(void);
 
 /* For the crew's own use: process.c. */
 bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why);
+bool sb_worker_has_ended(const sb_worker *worker);
 /* Gives the process `patience` seconds to end, kills what is left of its process group, and returns
  * its wait status. */
 int sb_worker_stop(sb_worker *worker, double patience);

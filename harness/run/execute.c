@@ -168,6 +168,7 @@ static void check_that_globs_ran(sb_session *session, const cJSON *globs, const 
 void sb_session_run(sb_session *session) {
     execution e = {.session = session, .stale_history = cJSON_CreateObject()};
     sb_work work = {&e, next_case, job_started, job_ended, case_ended};
+    sb_survive_failed_writes();
     sb_progress_begin(&e.progress, session->chosen_count);
     bool whole = sb_crew_work(&session->crew, worker_count(session), &work);
     sb_progress_end(&e.progress);

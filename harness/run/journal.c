@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static int open_temporary(void) {
@@ -14,7 +15,8 @@ static int open_temporary(void) {
         unlink(path);
     }
     free(path);
-    return file;
+    /* A container may have no folder that can be written. */
+    return file >= 0 ? file : memfd_create("samebits", MFD_CLOEXEC);
 }
 
 bool sb_journal_open(sb_journal *journal, const char *path, sb_message *why) {
@@ -42,7 +44,7 @@ void sb_journal_close(sb_journal *journal) {
 
 /* Writes before + item + "}" as one line, and says where the item lies. */
 static sb_journal_place write_line(sb_journal *journal, const char *before, const cJSON *item) {
-    char *text = cJSON_PrintUnformatted(item);
+    char *text = sb_json_text(item);
     sb_journal_place place = {0, journal->length + (int64_t)strlen(before), strlen(text)};
     if (journal->error == 0 &&
         (fprintf(journal->file, "%s%s}\n", before, text) < 0 || fflush(journal->file) != 0)) {

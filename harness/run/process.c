@@ -23,7 +23,21 @@ void sb_catch_interruptions(void) {
     struct sigaction action = {.sa_handler = note_interruption, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGHUP, &action, NULL);
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) { /* as by nohup */
+        sigaction(SIGHUP, &action, NULL);
+    }
+}
+
+static void do_nothing(int signal_number) {
+    (void)signal_number;
+}
+
+/* A handler, because workers would inherit SIG_IGN. */
+void sb_survive_failed_writes(void) {
+    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    sigaction(SIGPIPE, &action, NULL);
+    sigaction(SIGXFSZ, &action, NULL);
 }
 
 bool sb_interrupted(void) {
@@ -62,6 +76,9 @@ bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why) {
     /* Threads that spin between loops would take the cores from the other workers. */
     setenv("OMP_WAIT_POLICY", "passive", 0);
 
+    /* If our parent ignored this, the kernel would discard the worker's exit status. */
+    signal(SIGCHLD, SIG_DFL);
+
     int sockets[2] = {-1, -1};
     pid_t supervisor = getpid();
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0 ? fork() : -1;
@@ -83,14 +100,15 @@ bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why) {
     return pid > 0;
 }
 
-static bool has_ended(pid_t pid) {
+bool sb_worker_has_ended(const sb_worker *worker) {
     siginfo_t info = {0};
-    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == pid;
+    return waitid(P_PID, (id_t)worker->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+           info.si_pid == worker->pid;
 }
 
 int sb_worker_stop(sb_worker *worker, double patience) {
     sb_channel_close(&worker->channel);
-    for (double until = sb_now() + patience; !has_ended(worker->pid) && sb_now() < until;) {
+    for (double until = sb_now() + patience; !sb_worker_has_ended(worker) && sb_now() < until;) {
         usleep(500);
     }
     /* Until it is reaped, its number cannot belong to another process. */

@@ -27,6 +27,8 @@
 
 /* The worker's end of the socket. */
 enum { SB_WORKER_SOCKET = 3 };
+/* A worker's exit status when it has no memory left even for a message. */
+enum { SB_WORKER_OUT_OF_MEMORY = 112 };
 
 typedef struct {
     int socket;

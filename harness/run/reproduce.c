@@ -45,6 +45,7 @@ static void add_settings(sb_text *text, const sb_settings *settings, bool needs_
     }
     add_options(text, "--known", settings->known);
     sb_text_add(text, "%s", settings->strict ? " --strict" : "");
+    sb_text_add(text, "%s", settings->exact_allocations ? " --exact-allocations" : "");
 }
 
 /* A fault that needs the jobs before it shows only in a run of them, in one worker. */

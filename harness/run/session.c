@@ -181,6 +181,11 @@ static sb_exit check_backends(sb_session *session) {
             sb_session_missed(session, "%s did not run: %s", name, reason);
         }
     }
+    const cJSON *gpu = sb_get(session->crew.ready, "gpu");
+    if (settings->device != 0 && sb_get_is(gpu, "state", "absent")) {
+        sb_session_missed(session, "--device names a GPU that is not there: %s",
+                          sb_get_string(gpu, "reason"));
+    }
     const cJSON *name;
     cJSON_ArrayForEach(name, settings->backends) {
         if (exit == SB_EXIT_OK && !sb_strings_hold(names, name->valuestring)) {

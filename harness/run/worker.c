@@ -65,6 +65,9 @@ static void run_job(task *t, const char *kernel, const sb_subject *subject,
     double started = sb_now();
     sb_status status = judge(&job, &why);
     sb_job_free(&job);
+    if (subject != NULL && !subject->module->scalar) {
+        sb_reset_float_modes(); /* prepare and release can change them too */
+    }
     if (status != SB_OK) {
         sb_say(&t->problem, status, "%s: %s", kernel, why.text);
         cJSON_Delete(job.result);
@@ -132,6 +135,9 @@ sb_exit sb_worker_main(void) {
     }
     fcntl(SB_WORKER_SOCKET, F_SETFD, FD_CLOEXEC);
     supervisor.socket = SB_WORKER_SOCKET;
+    sb_out_of_memory_status = SB_WORKER_OUT_OF_MEMORY;
+    /* What a plugin prints just before it crashes is what its author most wants to see. */
+    setvbuf(stdout, NULL, _IONBF, 0);
     /* Tensors come and go with every case. Keeping their pages saves faulting them in again. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 512 << 20);

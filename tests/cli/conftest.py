@@ -15,7 +15,9 @@ PROGRAM = Path(os.environ.get("SAMEBITS", ROOT / "build/samebits")).resolve()
 PLUGINS = Path(__file__).resolve().parent / "plugins"
 
 # A planted crash or a failed allocation has to look as it does without sanitizers.
-SANITIZER_OPTIONS = "handle_segv=0:handle_abort=0:allocator_may_return_null=1"
+SANITIZER_OPTIONS = ":".join(
+    [os.environ.get("ASAN_OPTIONS", ""), "handle_segv=0:allocator_may_return_null=1"]
+)
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
 
 
@@ -134,3 +136,27 @@ def gpu(doctor):
     """Skips the test, with the reason, unless a GPU can be tested."""
     if doctor.code != 0:
         pytest.skip(f"no GPU: {doctor.text.strip().splitlines()[-1]}")
+
+
+@pytest.fixture
+def no_gpu(sb):
+    """The environment of a machine with no GPU, whatever this one has."""
+    return {"CUDA_VISIBLE_DEVICES": "", "SAMEBITS_SYSROOT": str(sb.folder / "sysroot")}
+
+
+@pytest.fixture
+def rows(sb):
+    """A case file. The kernels of plugins/mine.c misbehave only on its middle case."""
+    lengths = {"before": 5, "unlucky": 7, "after": 9}
+    cases = [{"name": name, "op": "softmax", "shape": [3, n]} for name, n in lengths.items()]
+    return sb.cases(*cases, name="rows.json")
+
+
+@pytest.fixture
+def mine(plugin):
+    """mine("crashes", "healthy") gives the arguments that choose those kernels."""
+
+    def choose(*variants):
+        return ["--plugin", plugin("mine"), *(f"--kernel=mine/{name}" for name in variants)]
+
+    return choose

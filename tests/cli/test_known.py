@@ -1,0 +1,123 @@
+"""Known-finding rules."""
+
+import re
+
+import pytest
+
+RULE = {"kernel": "mine/wrong", "op": "softmax", "kind": "wrong", "reason": "ticket 12"}
+CASE = {"name": "threes", "op": "softmax", "shape": [3, 7], "inputs": {"x": 3}}
+
+
+@pytest.fixture
+def run_with(sb, mine):
+    def run(rule, *args, variant="wrong", **options):
+        rules = sb.write("rules.json", {"format": 1, "rules": [RULE | rule]})
+        return sb.run(sb.cases(CASE), *mine(variant), "--known", rules, *args, **options)
+
+    return run
+
+
+def test_a_known_finding_is_shown_and_passes(run_with):
+    outcome = run_with({}, code=0)
+    assert outcome.report["summary"] == {"pass": 0, "fail": 0, "known": 1, "unsupported": 0}
+    assert outcome.result()["reason"] == outcome.result()["findings"][0]["known"] == "ticket 12"
+    assert "softmax on mine/wrong: ticket 12" in outcome.out
+    assert outcome.report["warnings"] == []
+
+
+def test_strict_fails_it(run_with):
+    outcome = run_with({}, "--strict", code=1)
+    assert outcome.result()["reproduce"].endswith("--known rules.json --strict")
+    assert "known: ticket 12" in outcome.out
+
+
+def test_a_rule_with_every_condition_met_applies(run_with):
+    when = {
+        "case": "thr*",
+        "dtype": ["f16", "f32"],
+        "layout": "row_major",
+        "params": {"dims": [1]},
+        "got": "finite",
+        "expected": "finite",
+        "input_has": ["nan", "finite"],
+        "input_above": 2.5,
+    }
+    run_with({"kernel": "mine/*", "op": "*max", "tensor": "y", "cause": "*", "when": when}, code=0)
+
+
+@pytest.mark.parametrize(
+    "narrowing",
+    [
+        {"kernel": "mine/other"},
+        {"op": "log_softmax"},
+        {"kind": "nondeterministic"},
+        {"cause": "wrong_stream"},
+        {"tensor": "x"},
+        {"when": {"case": "other"}},
+        {"when": {"dtype": "f16"}},
+        {"when": {"layout": "column_major"}},
+        {"when": {"params": {"dims": [0]}}},
+        {"when": {"check": "exact"}},
+        {"when": {"got": "nan"}},
+        {"when": {"expected": "zero"}},
+        {"when": {"input_has": "-inf"}},
+        {"when": {"input_above": 3}},
+    ],
+    ids=str,
+)
+def test_each_condition_narrows(run_with, narrowing):
+    assert run_with(narrowing, code=1).result()["status"] == "fail"
+
+
+@pytest.mark.parametrize(("installed", "code"), [("9.14.2", 0), ("9.15.0", 1)])
+def test_versions_come_from_the_environment(run_with, installed, code):
+    rule = {"versions": {"cudnn": {"from": "9.2", "to": "9.14"}}}
+    outcome = run_with(rule, env={"MINE_CUDNN": installed}, code=code)
+    assert outcome.report["environment"]["cudnn"] == installed
+    assert outcome.report["warnings"] == []
+
+
+def test_a_crash_can_be_known(run_with):
+    outcome = run_with({"kernel": "mine/*", "kind": "crash"}, variant="crashes", code=0)
+    assert outcome.result()["status"] == "known"
+
+
+def test_a_rule_excuses_only_its_own_finding(sb):
+    case = {**CASE, "shape": [2], "observed": {"y": {"runs": [[0.5, 0.5], [0.5, 9]]}}}
+    rules = sb.write("rules.json", [RULE | {"kernel": "observed/default"}])
+    outcome = sb.run(sb.cases(case), "--backend", "cpu", "--known", rules, code=1)
+    findings = outcome.result(kernel="observed/default")["findings"]
+    assert {f["kind"]: "known" in f for f in findings} == {"nondeterministic": False, "wrong": True}
+
+
+def test_an_idle_rule_gets_a_warning(run_with):
+    outcome = run_with({"kernel": "mine/*"}, variant="healthy", code=0)
+    assert re.search(r"warning: rules\.json:4: .*no longer matches.*ticket 12", outcome.out)
+
+
+@pytest.mark.parametrize(
+    ("rule", "complaint"),
+    [
+        ({"reason": None}, 'no "reason"'),
+        ({"reason": ""}, "must say why"),
+        ({"kernel": None}, 'no "kernel"'),
+        ({"kernel": []}, "takes text"),
+        ({"kind": "wrnog"}, 'did you mean "wrong"'),
+        ({"op": "sofmax"}, "matches no op"),
+        ({"wehn": {}}, 'did you mean "when"'),
+        ({"when": {"dtype": "f8"}}, "f8"),
+        ({"when": {"input_above": "big"}}, "takes a number"),
+        ({"when": {"params": 1}}, "takes an object"),
+        ({"versions": {"cudnn": 9.1}}, "a version is text"),
+        ({"versions": {"cudnn": "9..1"}}, "a version is text"),
+        ({"versions": {"cudnn": {"until": "9"}}}, "until"),
+    ],
+    ids=str,
+)
+def test_a_bad_rule_exits_2_with_its_line(run_with, rule, complaint):
+    assert re.search(rf"rules\.json:\d+: .*{complaint}", run_with(rule, code=2).err)
+
+
+@pytest.mark.parametrize("text", ["", "[", "3", "[3]", "{}", '{"format": 2, "rules": []}'])
+def test_a_bad_rule_file_exits_2(sb, rows, text):
+    assert "rules.json" in sb.run(rows, "--known", sb.write("rules.json", text), code=2).err

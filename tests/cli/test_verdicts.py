@@ -1,0 +1,161 @@
+"""Each kind of finding, promises, and results that a case brings with it."""
+
+import re
+import struct
+
+import pytest
+
+CPU = ["--backend", "cpu"]
+PAIR = {"name": "pair", "op": "softmax", "shape": [2], "inputs": {"x": [0, 1.0986123]}}
+RIGHT = [0.25, 0.75]
+
+
+def write_npy(sb, name, values):
+    header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': ({len(values)},), }}\n".encode()
+    data = struct.pack(f"<{len(values)}f", *values)
+    (sb.folder / name).write_bytes(
+        b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + data
+    )
+    return name
+
+
+@pytest.mark.parametrize(
+    ("variant", "kind", "tensor", "at", "elements"),
+    [
+        ("wrong", "wrong", "y", [1, 2], 1),
+        ("gives_nan", "wrong", "y", [0, 0], 1),
+        ("varies", "nondeterministic", "y", [0, 1], 1),
+        ("skips_last_row", "unwritten", "y", [2, 0], 7),
+        ("changes_input", "input_changed", "x", [0, 3], 1),
+        ("unpromised_wrong", "wrong", "y", [1, 2], 1),
+    ],
+)
+def test_a_fault_is_named_and_placed(sb, rows, mine, variant, kind, tensor, at, elements):
+    outcome = sb.run(rows, *mine(variant), code=1)
+    assert [r["case"] for r in outcome.results if r["status"] == "fail"] == ["unlucky"]
+    [finding] = outcome.result(case="unlucky")["findings"]
+    assert (finding["kind"], finding["tensor"]) == (kind, tensor)
+    assert (finding["first"]["at"], finding["elements"]) == (at, elements)
+
+
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_one_element_past_the_end_is_caught(sb, rows, mine, repeats):
+    outcome = sb.run(rows, *mine("overruns"), "--repeat", repeats, code=1)
+    [finding] = outcome.result(case="unlucky")["findings"]
+    assert (finding["kind"], finding["byte_offset"]) == ("out_of_bounds", 3 * 7 * 4)
+
+
+def test_exact_allocations_change_no_result(sb, rows, mine):
+    plain, apart = (
+        [r["digests"] for r in sb.run(rows, *mine("healthy"), *option, code=0).results]
+        for option in ([], ["--exact-allocations"])
+    )
+    assert plain == apart
+
+
+def test_a_failure_shows_all_that_is_needed(sb, mine):
+    path = sb.cases({"name": "flat", "op": "softmax", "shape": [3, 7], "inputs": {"x": 0}})
+    text = sb.run(path, *mine("wrong"), code=1).out
+    assert "FAIL flat: softmax on mine/wrong\n  wrong y: 1 of 21 elements are wrong" in text
+    assert "y[1, 2] = 0.75 (0x3f400000); the reference: 0.142857142857 (0x3e124925)" in text
+    assert "in 100 of 100 runs" in text
+    assert f"reproduce: {sb.program} triage flat cases.json --plugin " in text
+    assert text.splitlines()[-1].startswith("FAIL: 0 pass, 1 fail, 0 known, 0 unsupported")
+
+
+def test_variation_shows_both_bit_patterns_and_the_runs(sb, rows, mine):
+    outcome = sb.run(rows, *mine("varies"), code=1)
+    assert outcome.result(case="unlucky")["distinct"] == 2
+    assert "1 of 21 elements vary; 50 of 100 runs differ" in outcome.out
+    low, high = re.search(r"y\[0, 1\] = .*\((0x\w+)\).*\((0x\w+)\)", outcome.out).groups()
+    assert int(high, 16) - int(low, 16) == 1
+
+
+def test_like_failures_are_abridged_unless_verbose(sb, mine):
+    path = sb.cases({"op": "softmax", "shape": [2, 7], "sweep": {"seed": [1, 2, 3, 4, 5]}})
+    brief = sb.run(path, *mine("overruns"), code=1).out
+    assert brief.count("reproduce:") == 2
+    assert "and 3 more" in brief
+    assert sb.run(path, *mine("overruns"), "--verbose", code=1).out.count("reproduce:") == 5
+
+
+def test_no_promise_is_known_whether_or_not_it_varied(sb, rows, mine):
+    outcome = sb.run(rows, *mine("unpromised_varies"), code=0)
+    assert [(r["status"], r["distinct"]) for r in outcome.results] == [
+        ("known", 1),
+        ("known", 2),
+        ("known", 1),
+    ]
+    assert "the manual says so (seen to vary in 1)" in outcome.out
+    strict = sb.run(rows, *mine("unpromised_varies"), "--strict", code=1)
+    assert strict.result(status="fail")["case"] == "unlucky"
+
+
+@pytest.mark.parametrize(
+    ("promise", "variant", "kind"),
+    [
+        ("run_to_run", "unpromised_varies", "nondeterministic"),
+        ("batch_invariant", "minds_batch", "batch_variant"),
+        ("portable", "one_ulp_up", "not_portable"),
+    ],
+)
+def test_require_demands_a_promise_that_was_not_made(sb, mine, promise, variant, kind):
+    case = {"op": "softmax", "shape": [3, 7], "inputs": {"x": 0}}
+    sb.run(sb.cases(case), *mine(variant), code=0)
+    outcome = sb.run(sb.cases({**case, "require": [promise]}), *mine(variant, "healthy"), code=1)
+    assert outcome.kinds(kernel=f"mine/{variant}") == [kind]
+    assert outcome.result(kernel="mine/healthy")["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("expected", "status"),
+    [
+        ({"values": RIGHT}, "pass"),
+        ({"values": [0.25, 0.751]}, "fail"),
+        ({"values": [0.25, 0.751], "atol": 0.002}, "pass"),
+        ({"values": [0.25, 0.751], "rtol": 0.002}, "pass"),
+        ({"values": [0.251, 0.75], "rtol": 0.002}, "fail"),
+        ({"values": [0.25, "nan"], "atol": 1e9}, "fail"),
+    ],
+)
+def test_expected_checks_the_reference(sb, expected, status):
+    path = sb.cases({**PAIR, "expected": {"y": expected}})
+    outcome = sb.run(path, *CPU, code=int(status == "fail"))
+    assert outcome.result(kernel="reference/f64")["status"] == status
+    assert outcome.result(kernel="cpu/scalar")["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("runs", "kinds", "distinct"),
+    [
+        ([RIGHT], [], 1),
+        ([RIGHT, RIGHT, RIGHT], [], 1),
+        ([[1, 1]], ["wrong"], 1),
+        ([RIGHT, RIGHT, [0.25, 0.75000006]], ["nondeterministic"], 2),
+        ([RIGHT, [0.25, float("nan")], RIGHT], ["nondeterministic", "wrong"], 2),
+        ([RIGHT, [0.2, 0.75], [0.3, 0.75]], ["nondeterministic", "wrong"], 3),
+    ],
+)
+def test_observed_files_are_judged_as_runs(sb, runs, kinds, distinct):
+    files = [write_npy(sb, f"run{i}.npy", values) for i, values in enumerate(runs)]
+    path = sb.cases({**PAIR, "observed": {"y": {"files": files}}})
+    outcome = sb.run(path, *CPU, code=int(bool(kinds)))
+    result = outcome.result(kernel="observed/default")
+    assert (result["runs"], result["distinct"]) == (len(runs), distinct)
+    assert outcome.kinds(kernel="observed/default") == kinds
+
+
+def test_signed_zeros_are_both_right_but_differ_between_runs(sb):
+    case = {"op": "reduce", "shape": [2], "inputs": {"x": [1, -1]}}
+    sb.run(sb.cases({**case, "observed": {"y": {"values": [-0.0]}}}), *CPU, code=0)
+    outcome = sb.run(sb.cases({**case, "observed": {"y": {"runs": [[0.0], [-0.0]]}}}), *CPU, code=1)
+    assert outcome.kinds(kernel="observed/default") == ["nondeterministic"]
+
+
+def test_a_files_content_is_part_of_the_case_digest(sb):
+    path = sb.write("sub/case.json", {**PAIR, "inputs": {"x": {"file": "x.npy"}}})
+    seen = []
+    for values in ([1, 2], [1, 3], [1, 2]):
+        write_npy(sb, "sub/x.npy", values)
+        seen.append(sb.run(path, *CPU, code=0).result()["case_digest"])
+    assert seen[0] == seen[2] != seen[1]
