@@ -14,6 +14,46 @@ enum {
     NO_ROW_SUM
 };
 
+/* Whether one row of y is the truth over the sum of its first `head` elements. */
+static bool row_is_short(const sb_truth *truth, const sb_array *y, const sb_rows *rows, int64_t row,
+                         int64_t head) {
+    int64_t start = sb_row_start(rows, row);
+    sb_real share = 0;
+    for (int64_t j = 0; j < head; j++) {
+        share += truth->value[sb_row_element(rows, start, j)];
+    }
+    sb_format_limits limits = sb_limits(y->dtype);
+    double slack = 2 * limits.roundoff +
+                   8 * sqrt((double)head) * sb_limits(sb_default_accumulator(y->dtype)).roundoff;
+    for (int64_t j = 0; j < head; j++) {
+        int64_t index = sb_row_element(rows, start, j);
+        sb_real expected = truth->value[index] / share;
+        if (!(fabsl(sb_at(y, index) - expected) <= slack * (expected + limits.smallest))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A fixed buffer shows only on rows too long to evaluate many times, so this needs no evaluation.
+ */
+static bool sums_a_fixed_size(const sb_eval *eval, const sb_array *outputs,
+                              const uint8_t *const *wrong) {
+    const sb_op *op = eval->spec->op;
+    int y = sb_op_tensor(op, "y");
+    sb_rows rows = sb_rows_of(eval->spec, &eval->spec->params[sb_op_param(op, "dims")]);
+    for (int64_t head = 32; wrong[y] != NULL && head < rows.length - rows.length / 16; head *= 2) {
+        int64_t row = 0;
+        while (row < rows.count && row_is_short(&eval->truth[y], &outputs[y], &rows, row, head)) {
+            row++;
+        }
+        if (row == rows.count) {
+            return op != &sb_log_softmax_op;
+        }
+    }
+    return false;
+}
+
 static const sb_mistake list[] = {
     {"overflow", "matches exp(x) taken without subtracting the row's max", UNSHIFTED},
     {"overflow", "matches the log of a softmax that has underflowed", LOG_OF_SOFTMAX},
@@ -27,6 +67,9 @@ static const sb_mistake list[] = {
     {"ignored_input", "matches a gradient that does not skip the rows labelled ignore_index",
      IGNORED_ROWS_COUNT},
     {"missing_term", "matches a gradient without the term that sums over the row", NO_ROW_SUM},
+    {"dropped_tail",
+     "each row is the softmax of only its first part, whose length is a power of two",
+     .recognise = sums_a_fixed_size},
     {0},
 };
 

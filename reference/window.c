@@ -92,7 +92,7 @@ sb_windows sb_windows_of(const sb_spec *spec) {
     for (int s = 0; s < windows.rank; s++) {
         windows.axes[s] = axis_of(spec, s);
         windows.axes[s].count = spec->tensors[per_window].shape[2 + s];
-        windows.plane *= windows.axes[s].size;
+        windows.plane *= spec->shape[2 + s];
         windows.count *= windows.axes[s].count;
     }
     return windows;

@@ -9,6 +9,7 @@ enum { TINY_CASE = 32 };
 
 bool sb_spend(sb_search *s, int64_t cost) {
     if (s->done || s->budget <= s->reserve || cost > s->budget) {
+        s->cut_short = true;
         return false;
     }
     s->budget -= cost;
@@ -107,17 +108,21 @@ static const sb_mistake *mistakes_of(const sb_search *s) {
     return s->spec->op->mistakes != NULL ? s->spec->op->mistakes->list : &none;
 }
 
-static void try_single_mistakes(sb_search *s) {
+static bool is_about_length(const sb_mistake *mistake) {
+    return mistake->amounts == SB_EACH_TAIL || mistake->amounts == SB_EACH_PADDING;
+}
+
+static void try_mistakes(sb_search *s) {
     for (const sb_mistake *mistake = mistakes_of(s); mistake->cause != NULL; mistake++) {
-        if (mistake->recognise == NULL && mistake->amounts == SB_ONCE) {
+        if (mistake->recognise == NULL && !is_about_length(mistake)) {
             try_mistake(s, mistake);
         }
     }
 }
 
-static void try_graded_mistakes(sb_search *s) {
+static void try_mistaken_lengths(sb_search *s) {
     for (const sb_mistake *mistake = mistakes_of(s); mistake->cause != NULL; mistake++) {
-        if (mistake->amounts != SB_ONCE) {
+        if (is_about_length(mistake)) {
             try_mistake(s, mistake);
         }
     }
@@ -182,9 +187,9 @@ static void compute_saved_tensors(sb_search *s) {
 /* Simpler and more specific explanations come first. */
 static void search(sb_search *s) {
     static void (*const specific[])(sb_search *) = {
-        sb_find_launch_limit,   sb_try_dims,        sb_try_layouts,      sb_try_params,
-        sb_try_output_sizes,    sb_try_windows,     try_single_mistakes, sb_try_ignored_inputs,
-        sb_try_replaced_values, sb_find_empty_tail, sb_try_tails,        try_graded_mistakes,
+        sb_find_launch_limit,   sb_try_dims,        sb_try_layouts, sb_try_params,
+        sb_try_output_sizes,    sb_try_windows,     try_mistakes,   sb_try_ignored_inputs,
+        sb_try_replaced_values, sb_find_empty_tail, sb_try_tails,   try_mistaken_lengths,
         sb_try_addresses,       sb_try_strides,
     };
     static void (*const general[])(sb_search *) = {
@@ -218,7 +223,7 @@ sb_explanation sb_explain_wrong(const sb_case *c, const sb_eval *eval, const sb_
     if (mark_wrong_elements(&s)) {
         search(&s);
     }
-    if (!s.found && s.lead >= 0 && s.budget < s.cost) {
+    if (!s.found && s.cut_short) {
         snprintf(s.answer.sentence, sizeof s.answer.sentence,
                  "the case is too large to try every likely mistake; triage tries a smaller one");
     }

@@ -156,13 +156,13 @@ static void try_tails_along(sb_search *s, uint32_t set, const char *name) {
     tail t = {sb_rows_of(s->spec, &dims), name};
     int64_t lengths[SB_MAX_AMOUNTS];
     int count = sb_amounts_for(s, SB_EACH_TAIL, t.rows.length, lengths);
-    for (int i = 0; i < count; i++) {
-        t.length = lengths[i];
+    for (size_t f = 0; f < SB_COUNT(fillers); f++) {
+        t.filler = fillers[f];
         for (t.tensor = s->spec->tensor_count - 1; t.tensor >= 0; t.tensor--) {
             bool whole = sb_is_float_input(s, t.tensor) &&
                          sb_same_shape(&s->spec->tensors[t.tensor], &s->spec->tensors[0]);
-            for (size_t f = 0; whole && f < (t.tensor == 0 ? SB_COUNT(fillers) : 1); f++) {
-                t.filler = fillers[f];
+            for (int i = 0; whole && (t.tensor == 0 || t.filler == 0) && i < count; i++) {
+                t.length = lengths[i];
                 try_tail(s, &t);
             }
         }
@@ -179,6 +179,7 @@ static void try_length(sb_search *s, int dim, int64_t change) {
         return;
     }
     sb_match_shapes(&h, true, 0);
+    h.has_holes = true;
     for (int t = 0; t < s->spec->tensor_count; t++) {
         for (int64_t i = 0; h.source[t] != NULL && i < s->outputs[t].count; i++) {
             h.source[t][i] = h.source[t][i] == SB_UNWRITTEN ? SB_ANYTHING : h.source[t][i];

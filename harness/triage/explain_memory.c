@@ -139,7 +139,6 @@ static void misplace(sb_hypothesis *h, int t, const view *faulty) {
         int64_t found = offset >= 0 && offset < span ? at[offset] : -1;
         double unknown = sb_dtype_is_float(array->dtype) ? NAN : array->dtype == SB_I64 ? -1 : 1;
         sb_put(array, i, found >= 0 ? sb_at(&s->inputs[t], found) : unknown);
-        h->has_holes = h->has_holes || found < 0;
     }
     free(at);
 }
@@ -147,6 +146,7 @@ static void misplace(sb_hypothesis *h, int t, const view *faulty) {
 static void try_on(sb_search *s, uint32_t tensors, addressing how, const char *cause,
                    const char *what) {
     sb_hypothesis h = sb_hypothesis_of(s);
+    h.has_holes = true;
     sb_text names = {0};
     uint32_t roles = 0;
     for (int t = 0; t < s->spec->tensor_count; t++) {

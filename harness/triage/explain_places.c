@@ -10,6 +10,7 @@ enum { GRID_LIMIT = 65535 };
 typedef struct {
     char name[64];
     int64_t size, others;  /* positions, and elements at each */
+    int64_t run;           /* the size of dim `last` */
     int64_t first_wrong;   /* position */
     int64_t after_nonzero; /* the position after the last at which the kernel gave anything but 0 */
     int64_t wrong;         /* elements */
@@ -17,7 +18,7 @@ typedef struct {
 
 static profile profile_of(const sb_search *s, int first, int last) {
     const sb_array *got = &s->outputs[s->lead];
-    profile p = {.size = 1};
+    profile p = {.size = 1, .run = got->shape[last]};
     int64_t inner = 1;
     for (int d = first; d < got->rank; d++) {
         *(d <= last ? &p.size : &inner) *= got->shape[d];
@@ -67,7 +68,8 @@ static bool is_wrong_from(const profile *p, int64_t start) {
 }
 
 static void examine_grid(sb_search *s, const profile *p) {
-    for (int64_t block = 1; block <= 1024 && GRID_LIMIT * block < p->size; block *= 2) {
+    for (int64_t block = 1; block <= 1024 && GRID_LIMIT * block < p->size && p->run != GRID_LIMIT;
+         block *= 2) {
         /* The grid is clamped to the limit, or its size wraps. A short tail has a likelier cause.
          */
         int64_t round = (GRID_LIMIT + 1) * block;
@@ -124,7 +126,8 @@ void sb_find_empty_tail(sb_search *s) {
 
 static void examine_wrong_tail(sb_search *s, const profile *p) {
     int64_t start;
-    if (p->first_wrong == 1 && p->size > 2 && is_wrong_from(p, 1) && p->others >= 2) {
+    bool finite = isfinite(sb_at(&s->outputs[s->lead], s->lead_element));
+    if (finite && p->first_wrong == 1 && p->size > 2 && is_wrong_from(p, 1) && p->others >= 2) {
         sb_conclude(s, "wrong_stride", "only the first slice of %s is right", p->name);
     } else if (is_likely_end(s, p, is_wrong_from, &start) && start >= 4 &&
                start == p->first_wrong) {
@@ -140,7 +143,7 @@ static void find_index_limit(sb_search *s) {
     static const int widths[] = {15, 16, 31, 32};
     const sb_tensor *x = &s->c->spec.tensors[0];
     int64_t count = s->outputs[s->lead].count;
-    if (x->rank == 0 || !sb_is_packed(x) || sb_element_count(x) < count) {
+    if (x->rank == 0 || count < 2 || !sb_is_packed(x) || sb_element_count(x) < count) {
         return;
     }
     profile p = profile_of(s, 0, s->outputs[s->lead].rank - 1);

@@ -25,6 +25,7 @@ typedef struct {
     int64_t cost;                   /* of one evaluation */
     int64_t budget;
     int64_t reserve; /* the part of the budget that is kept for later families of hypotheses */
+    bool cut_short;  /* the budget kept some hypothesis from being tried */
     bool found, done;
     sb_explanation answer;
 } sb_search;

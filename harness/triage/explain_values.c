@@ -162,7 +162,8 @@ static bool looks_rounded(const sb_search *s, int t, sb_dtype narrow) {
     terms = fmax(terms, (double)s->cost / (double)got->count);
     double relative = fmin(limits.roundoff * (4 + (counted < 4 ? 0 : sqrt(terms))), 0.1);
     bool widespread = 8 * inexact >= counted && (inexact > 1 || counted < 4);
-    return widespread && (stored_narrow || errors <= relative * relative * squares);
+    bool small = truth->typical != NULL && errors <= relative * relative * squares;
+    return widespread && (stored_narrow || small);
 }
 
 void sb_find_rounding(sb_search *s) {
@@ -177,9 +178,10 @@ void sb_find_rounding(sb_search *s) {
         if (fits) {
             sb_conclude(s, "low_precision",
                         "the errors are small, widespread and of the size that %s arithmetic "
-                        "gives; the kernel declares %s",
+                        "gives; the kernel declares %s%s",
                         dtypes[i] == SB_F32 ? "f32" : "16-bit",
-                        sb_dtype_name(s->standard.accumulator));
+                        sb_dtype_name(s->standard.accumulator),
+                        s->cut_short ? " (the case is too large to rule out other mistakes)" : "");
         }
     }
 }

@@ -342,6 +342,15 @@ Test(explain, a_spent_budget_gives_unknown) {
     cr_expect_not_null(strstr(e.sentence, "too large"));
 }
 
+Test(explain, a_short_buffer_is_named_without_any_budget) {
+
+    trial *t = with_input("softmax 2,9000", "x", 9000, 1024, -INFINITY);
+    sb_put(array_of(t, "y"), 8999, 1);
+    sb_put(array_of(t, "y"), 17999, 1);
+    sb_explanation e = explain(t, 0);
+    cr_expect_not_null(strstr(e.sentence, "first part"), "%s", e.sentence);
+}
+
 Test(explain, a_tiny_case_names_what_else_fits) {
     trial *t = computed_as("softmax 2,2 dims=0", "softmax 2,2", SB_F32);
     lay_out("x", (int64_t[]){1, 2});
