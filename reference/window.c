@@ -89,10 +89,10 @@ sb_windows sb_windows_of(const sb_spec *spec) {
     while (!spec->facts[per_window].per_window) {
         per_window++;
     }
-    for (int s = 0; s < windows.rank; s++) {
+    for (int s = 0; s < windows.rank && s < SB_MAX_SPATIAL; s++) {
         windows.axes[s] = axis_of(spec, s);
         windows.axes[s].count = spec->tensors[per_window].shape[2 + s];
-        windows.plane *= spec->shape[2 + s];
+        windows.plane *= windows.axes[s].size;
         windows.count *= windows.axes[s].count;
     }
     return windows;
