@@ -26,7 +26,7 @@ xxhash = dependency('libxxhash').partial_dependency(includes: true)
 subdir('kernels')
 subdir('reference')
 subdir('harness')
-executable('samebits', 'harness/cli/main.c', dependencies: harness, install: true)
+samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness, install: true)
 foreach data : ['cases', 'bench']
   install_subdir(data, install_dir: 'share/samebits')
 endforeach

@@ -48,6 +48,7 @@ int sb_report_variation(sb_job *job, const sb_outcome *outcome, const sb_fixture
         sb_finding_explain(finding, explanation);
         if (related != NULL) {
             sb_finding_from(finding, "escalation", related);
+            sb_finding_set_case(finding, related);
         }
         /* Declining to promise excuses the order of a sum, not a mask that ignores its seed. */
         if (!(job->plan.promises & SB_RUN_TO_RUN) && !sb_cause_is(explanation, "rng_seed")) {

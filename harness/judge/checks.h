@@ -30,8 +30,9 @@ sb_check_fn sb_check_strength; /* strength.c */
 
 /* What the job's outputs are held to on the case as written. */
 sb_standard sb_job_standard(const sb_job *job);
-/* How much reference work naming a cause may take. */
-int64_t sb_job_budget(const sb_job *job);
+/* Names the cause of wrong outputs, with as much work as the request allows. */
+sb_explanation sb_job_explain(const sb_job *job, const sb_case *c, const sb_eval *truth,
+                              const sb_arrays *outputs, sb_standard standard);
 
 bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard);
 
@@ -43,6 +44,7 @@ typedef struct {
     const char *check;
     const char *context;               /* begins the message: "on small integers, " */
     const sb_explanation *explanation; /* NULL to look for one */
+    bool regenerable;                  /* the related case alone gives these inputs */
 } sb_related_outputs;
 sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_message *why);
 

@@ -34,6 +34,7 @@ sb_status sb_check_exact(sb_job *job, sb_message *why) {
     sb_related_outputs related = {.outputs = &outputs,
                                   .bound = SB_EXACT,
                                   .check = "exact",
+                                  .regenerable = true,
                                   .context = "on small integers, which need no rounding, "};
     sb_status status =
         sb_fixture_derive(job->fixture, "exact inputs", derive_integers,
@@ -138,7 +139,8 @@ static sb_status check_change(sb_job *job, const char *what, const char *key, sb
                                   .bound = SB_WORST_CASE,
                                   .check = "effects",
                                   .context = context.text,
-                                  .explanation = &ignored};
+                                  .explanation = derive == derive_input ? &ignored : NULL,
+                                  .regenerable = derive != derive_input};
     sb_status status =
         sb_fixture_derive(job->fixture, key, derive, argument, &related.fixture, why);
     status = status == SB_OK ? sb_run_once(job->subject, related.fixture, &outputs, why) : status;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 const sb_explanation sb_unexplained = {"unknown", ""};
 
@@ -35,9 +36,12 @@ sb_explanation sb_explanation_of(const char *cause, const char *format, ...) {
 void sb_finding_explain(cJSON *finding, const sb_explanation *explanation) {
     sb_set_string(finding, "cause", explanation->cause);
     if (explanation->sentence[0] != '\0') {
+        /* A later explanation replaces an earlier one. */
+        const char *message = sb_get_string(finding, "message");
+        size_t earlier = strlen(sb_get_string(finding, "explanation"));
+        int facts = (int)(strlen(message) - (earlier ? earlier + 2 : 0));
+        sb_set_format(finding, "message", "%.*s: %s", facts, message, explanation->sentence);
         sb_set_string(finding, "explanation", explanation->sentence);
-        sb_set_format(finding, "message", "%s: %s", sb_get_string(finding, "message"),
-                      explanation->sentence);
     }
 }
 
@@ -51,6 +55,15 @@ void sb_note_check(sb_job *job, const char *check) {
 void sb_finding_from(cJSON *finding, const char *check, const sb_fixture *related) {
     sb_set_string(finding, "check", check);
     sb_set_ints(finding, "shape", related->c.spec.shape, related->c.spec.rank);
+}
+
+void sb_finding_set_case(cJSON *finding, const sb_fixture *related) {
+    enum { LONGEST = 4096 };
+    char *json = sb_case_to_json(&related->c);
+    if (strlen(json) <= LONGEST) {
+        sb_set_string(finding, "related_case", json);
+    }
+    free(json);
 }
 
 static void set_number(cJSON *object, const char *key, double value, int digits, uint64_t bits,

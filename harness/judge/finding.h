@@ -25,6 +25,8 @@ void sb_finding_explain(cJSON *finding, const sb_explanation *explanation);
 void sb_note_check(sb_job *job, const char *check);
 /* Says that the finding comes from that check's related case, not from the case as written. */
 void sb_finding_from(cJSON *finding, const char *check, const sb_fixture *related);
+/* Adds the related case itself, as JSON text, unless its values make it long. */
+void sb_finding_set_case(cJSON *finding, const sb_fixture *related);
 
 /* Sets {"decimal", "hex"} from one element. */
 void sb_set_value(cJSON *object, const char *key, const sb_array *array, int64_t index);

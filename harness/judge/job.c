@@ -157,7 +157,7 @@ static sb_status conclude(sb_job *job, sb_status status, const sb_message *why) 
 sb_status sb_judge_kernel(sb_job *job, sb_message *why) {
     sb_status status = take_steps(job, running, why);
     status = status == SB_OK ? take_steps(job, judging, why) : status;
-    status = status == SB_OK ? probe(job, why) : status;
+    status = status == SB_OK && !sb_get_flag(job->request, "plain") ? probe(job, why) : status;
     return conclude(job, status, why);
 }
 

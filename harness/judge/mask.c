@@ -136,7 +136,7 @@ static sb_explanation explain_own_mask(const sb_job *job) {
         sb_explanation tested = sb_test_mask(&job->mask, 1 - rate);
         return !sb_cause_is(&tested, "unknown")
                    ? tested
-                   : sb_explanation_of("rng_seed", "the values fit the kernel's mask, but that is "
+                   : sb_explanation_of("rng_mask", "the values fit the kernel's mask, but that is "
                                                    "not the Philox mask that it declares");
     }
     int64_t exceptions = 0;

@@ -106,8 +106,7 @@ sb_status sb_check_unwritten(sb_job *job, sb_message *why) {
             general = sb_outputs_are_right(job->truth, &zeroed, standard)
                           ? sb_explanation_of("uninitialized_read",
                                               "the result is right only if the output held zeros")
-                          : sb_explain_wrong(&job->fixture->c, job->truth, zeroed.at, standard,
-                                             sb_job_budget(job));
+                          : sb_job_explain(job, &job->fixture->c, job->truth, &zeroed, standard);
         }
         cJSON *finding = SB_FINDING(job, "unwritten", sb_job_spec(job)->tensors[t].name,
                                     "%" PRId64 " of %" PRId64 " elements are never written", count,

@@ -96,20 +96,20 @@ static sb_status escalate(sb_job *job, sb_message *why) {
 }
 
 sb_status sb_check_strength(sb_job *job, sb_message *why) {
-    if (job->outcome.varied || job->subject->module->scalar) {
+    if (job->outcome.varied || job->outcome.runs < 2 || job->subject->module->scalar) {
         return SB_OK;
     }
     const char *weak = weakness(job);
     cJSON *strength = sb_object_at(job->result, "strength");
     /* Each run after the first is one more chance to differ from it. */
     double chances = (double)job->outcome.runs - 1;
-    sb_set_measure(strength, "flake_rate_below", chances > 0 ? 1 - pow(0.05, 1 / chances) : 1);
+    sb_set_measure(strength, "flake_rate_below", 1 - pow(0.05, 1 / chances));
     sb_set_int(strength, "order_sensitive_sums", job->truth->order_sensitive);
     sb_set_flag(strength, "weak", weak != NULL);
     if (weak != NULL) {
         sb_set_string(strength, "why", weak);
     }
-    bool worthwhile = sb_fixture_size(job->fixture) > 0 && job->outcome.runs > 1 &&
+    bool worthwhile = sb_fixture_size(job->fixture) > 0 &&
                       (weak != NULL || sb_get_flag(job->request, "thorough"));
     return worthwhile && sb_get_flag(job->request, "escalate") ? escalate(job, why) : SB_OK;
 }

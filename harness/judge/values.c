@@ -31,8 +31,11 @@ sb_standard sb_job_standard(const sb_job *job) {
                          sb_inputs_are_random(&job->fixture->c) ? SB_TYPICAL : SB_WORST_CASE};
 }
 
-int64_t sb_job_budget(const sb_job *job) {
-    return sb_get_flag(job->request, "thorough") ? INT64_C(1) << 27 : INT64_C(1) << 21;
+sb_explanation sb_job_explain(const sb_job *job, const sb_case *c, const sb_eval *truth,
+                              const sb_arrays *outputs, sb_standard standard) {
+    int64_t budget = sb_get_flag(job->request, "thorough") ? INT64_C(1) << 27 : INT64_C(1) << 21;
+    sb_site_yield(&job->fixture->lab->gpu);
+    return sb_explain_wrong(c, truth, outputs->at, standard, budget);
 }
 
 bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard) {
@@ -163,15 +166,18 @@ static sb_status explain_wrong(sb_job *job, const comparison *c, sb_explanation 
         return SB_OK;
     }
     sb_status status = sb_explain_mask(job, explanation, why);
-    if (status != SB_OK || !sb_cause_is(explanation, "unknown")) {
+    bool vague = sb_cause_is(explanation, "unknown") || sb_cause_is(explanation, "rng_mask");
+    if (status != SB_OK || !vague) {
         return status;
     }
     const sb_arrays *outputs = &job->outcome.first;
     if (job->outcome.varied && sb_outputs_are_right(c->truth, outputs, c->standard)) {
         outputs = sb_outputs_are_right(c->truth, c->low, c->standard) ? c->high : c->low;
     }
-    *explanation =
-        sb_explain_wrong(&job->fixture->c, c->truth, outputs->at, c->standard, sb_job_budget(job));
+    sb_explanation mistake = sb_job_explain(job, &job->fixture->c, c->truth, outputs, c->standard);
+    *explanation = sb_cause_is(&mistake, "unknown") && sb_cause_is(explanation, "rng_mask")
+                       ? *explanation
+                       : mistake;
     return SB_OK;
 }
 
@@ -230,11 +236,14 @@ sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_me
             continue;
         }
         if (explanation == NULL) {
-            found = sb_explain_wrong(&related->fixture->c, c.truth, related->outputs->at,
-                                     c.standard, sb_job_budget(job));
+            found =
+                sb_job_explain(job, &related->fixture->c, c.truth, related->outputs, c.standard);
             explanation = &found;
         }
         sb_finding_from(finding, related->check, related->fixture);
+        if (related->regenerable) {
+            sb_finding_set_case(finding, related->fixture);
+        }
         sb_finding_explain(finding, explanation);
     }
     return status;

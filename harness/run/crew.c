@@ -5,8 +5,10 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 /* Starting up and making a case's inputs are no kernel's doing, so --timeout does not cut them. */
 static const double LEAST_TIME_OUTSIDE_JOBS = 300;
@@ -61,6 +63,7 @@ static void fail_to_start(sb_crew *crew, sb_worker *worker, const char *why) {
 static void start(sb_crew *crew, sb_worker *worker) {
     sb_message why;
     replace(&worker->phase, NULL);
+    worker->waiting_since = 0;
     if (sb_worker_start(worker, crew, &why)) {
         set_deadline(crew, worker);
     } else {
@@ -152,6 +155,11 @@ static void handle(sb_crew *crew, sb_worker *worker, const sb_work *work, cJSON 
         replace(&worker->phase, sb_get_string(message, "phase"));
         return;
     }
+    if (sb_get(message, "waiting") != NULL) {
+        worker->deadline += worker->waiting_since ? sb_now() - worker->waiting_since : 0;
+        worker->waiting_since = sb_get_flag(message, "waiting") ? sb_now() : 0;
+        return;
+    }
     if (sb_get(message, "ready") != NULL) {
         welcome(crew, worker, sb_get(message, "ready"));
     } else if (worker->request == NULL) {
@@ -195,7 +203,7 @@ static void listen_to_workers(sb_crew *crew, const sb_work *work) {
     for (size_t i = 0; i < crew->worker_count && polled; i++) {
         sb_worker *worker = &crew->workers[i];
         if (sockets[i].revents == 0) {
-            if (is_busy(worker) && now > worker->deadline) {
+            if (is_busy(worker) && worker->waiting_since == 0 && now > worker->deadline) {
                 bury(crew, worker, work, true);
             }
         } else if (!sb_channel_read(&worker->channel)) {
@@ -211,6 +219,9 @@ static void listen_to_workers(sb_crew *crew, const sb_work *work) {
 }
 
 static void enlarge(sb_crew *crew, size_t count) {
+    if (crew->worker_count == 0) {
+        crew->turns = memfd_create("samebits-turns", MFD_CLOEXEC);
+    }
     if (count > crew->worker_count) {
         crew->workers = sb_realloc(crew->workers, count, sizeof *crew->workers);
         memset(crew->workers + crew->worker_count, 0,
@@ -313,6 +324,9 @@ void sb_crew_close(sb_crew *crew) {
         cJSON_Delete(worker->request);
         free(worker->kernel);
         free(worker->phase);
+    }
+    if (crew->worker_count > 0) {
+        close(crew->turns);
     }
     free(crew->workers);
     cJSON_Delete(crew->ready);

@@ -17,6 +17,7 @@ typedef struct {
     char *kernel; /* of the job under way */
     char *phase;
     double deadline;
+    double waiting_since; /* for its turn on the GPU; 0 if it is not waiting */
 } sb_worker;
 
 /* Set the first group of fields, and zero the rest. */
@@ -30,6 +31,7 @@ typedef struct {
     bool plugin_failed; /* and whether a plugin is to blame */
     sb_worker *workers;
     size_t worker_count;
+    int turns; /* see SB_WORKER_TURNS; valid once there are workers */
 } sb_crew;
 
 /* A stream of requests, and where their results go. A tag identifies a request to the callbacks. */

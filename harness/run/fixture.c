@@ -49,6 +49,13 @@ static sb_status run_scalar(const sb_lab *lab, sb_spec spec, const sb_arrays *in
     return status;
 }
 
+/* From about this size, the host's work on a case takes longer than a change of turns. */
+static void yield_if_large(sb_fixture *fixture) {
+    if (sb_fixture_size(fixture) > 1 << 13) {
+        sb_site_yield(&fixture->lab->gpu);
+    }
+}
+
 static sb_status compute_saved(sb_fixture *fixture, sb_message *why) {
     const sb_op *op = fixture->c.spec.op;
     sb_spec forward = fixture->c.spec;
@@ -69,6 +76,7 @@ static sb_status compute_saved(sb_fixture *fixture, sb_message *why) {
 
 sb_status sb_fixture_fill(sb_fixture *fixture, sb_message *why) {
     const sb_spec *spec = &fixture->c.spec;
+    yield_if_large(fixture);
     for (int t = 0; t < spec->tensor_count; t++) {
         sb_array *array = &fixture->inputs.at[t];
         if (spec->tensors[t].role == SB_INPUT && array->data == NULL &&
@@ -93,6 +101,7 @@ void sb_fixture_free(sb_fixture *fixture) {
 }
 
 sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why) {
+    yield_if_large(fixture);
     if (!fixture->has_truth) {
         fixture->eval = (sb_eval){.spec = &fixture->c.spec, .inputs = fixture->inputs.at};
         fixture->has_truth = sb_evaluate(&fixture->eval);

@@ -117,6 +117,7 @@ static bool upload_input(sb_trial *trial, const sb_region *region, int t) {
 }
 
 sb_status sb_trial_furnish(sb_trial *trial, sb_message *why) {
+    sb_site_take_turn(trial->site);
     lay_out(trial);
     const sb_arena *arena = &trial->floor.arena;
     if (!borrow_memory(trial)) {
@@ -146,6 +147,7 @@ static sb_status download(sb_trial *trial, const sb_region *region, const sb_chu
     if (target == NULL) {
         return sb_no_memory(why, "the outputs");
     }
+    sb_site_take_turn(trial->site);
     trial->site->device.copy(target, (const char *)source + region->begin, bytes);
     sb_status status = sb_site_wait(trial->site, why);
     if (!direct) {

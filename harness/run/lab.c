@@ -174,6 +174,7 @@ cJSON *sb_lab_open(sb_lab *lab, const cJSON *setup) {
     const cJSON *plugins = sb_get(setup, "plugins");
     *lab = (sb_lab){
         .host.device = *sb_host_device(),
+        .gpu.shared = true,
         .gpu_index = (int)sb_get_int(setup, "device"),
         .exact_allocations = sb_get_flag(setup, "exact_allocations"),
         .modules = sb_calloc(SB_COUNT(sb_builtins) + (size_t)cJSON_GetArraySize(plugins),

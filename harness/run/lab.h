@@ -28,7 +28,9 @@ typedef struct {
 typedef struct {
     sb_device device;
     sb_block blocks[SB_BLOCKS];
-    bool lost; /* an error has made it unusable in this process */
+    bool lost;     /* an error has made it unusable in this process */
+    bool shared;   /* other workers use it too */
+    bool has_turn; /* and it is this worker's turn */
 } sb_site;
 
 typedef struct {
@@ -71,6 +73,11 @@ void sb_subjects_free(sb_subjects *subjects);
 sb_block *sb_site_borrow(sb_site *site, size_t bytes);
 void sb_site_return(sb_site *site, sb_block *block);
 sb_status sb_site_wait(sb_site *site, sb_message *why);
+/* A GPU that switches among busy processes slows each of them several times over, and blurs the
+ * timing that provokes races. So workers take turns, and yield theirs for long work on the host.
+ * Taking a turn that is already held costs nothing. The device must be idle to yield. */
+void sb_site_take_turn(sb_site *site);
+void sb_site_yield(sb_site *site);
 void sb_site_close(sb_site *site);
 
 /* Undoes any change that a kernel or a library made to rounding or flush-to-zero modes. */

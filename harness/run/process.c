@@ -46,12 +46,15 @@ bool sb_interrupted(void) {
 
 /* Runs in the child. The worker gets a process group, so that Ctrl-C reaches only the supervisor
  * and a kill reaches whatever a plugin started; and it dies with the supervisor. */
-static void become_worker(int socket, pid_t supervisor, char *const *argv) {
+static void become_worker(int socket, int turns, pid_t supervisor, char *const *argv) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGTTOU, SIG_IGN);
+    /* Either may be where the other has to go, so both move out of the way first. */
+    socket = fcntl(socket, F_DUPFD_CLOEXEC, SB_WORKER_TURNS + 1);
+    turns = fcntl(turns, F_DUPFD_CLOEXEC, SB_WORKER_TURNS + 1);
     dup2(socket, SB_WORKER_SOCKET);
-    fcntl(SB_WORKER_SOCKET, F_SETFD, 0);
+    dup2(turns, SB_WORKER_TURNS);
     /* What a plugin prints must not land in a report on standard output. */
     dup2(STDERR_FILENO, STDOUT_FILENO);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -83,7 +86,7 @@ bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why) {
     pid_t supervisor = getpid();
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0 ? fork() : -1;
     if (pid == 0) {
-        become_worker(sockets[1], supervisor, argv);
+        become_worker(sockets[1], crew->turns, supervisor, argv);
     }
     if (pid < 0) {
         sb_say(why, SB_ERROR, "cannot start a worker: %s", strerror(errno));

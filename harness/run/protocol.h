@@ -15,20 +15,23 @@
  *   repeats    overrides the case's; for host kernels, host_repeats overrides both
  *   escalate   also repeat the op at growing sizes
  *   thorough   spend more on naming causes, and probe large cases too
+ *   plain      judge the case as written, and no related case
  *   peers      also judge as the peer methods would
  *   bench      time the kernels instead of judging them
  * Worker, for each kernel {"start": KERNEL} and {"result": RESULT}; then {"done": TEXT}, where
- * the text is empty or says what could not run. {"phase": TEXT} says what to blame a crash on.
+ * the text is empty or says what could not run. {"phase": TEXT} says what to blame a crash on,
+ * and {"waiting": B} stops and starts the job's clock.
  * A result with "retire" set is the worker's last message: its device is lost. */
 #ifndef SB_RUN_PROTOCOL_H
 #define SB_RUN_PROTOCOL_H
 
 #include "harness/base/tree.h"
 
-/* The worker's end of the socket. */
-enum { SB_WORKER_SOCKET = 3 };
 /* A worker's exit status when it has no memory left even for a message. */
 enum { SB_WORKER_OUT_OF_MEMORY = 112 };
+/* A worker's file descriptors: its end of the socket, and a file that the crew's workers lock to
+ * take turns on the GPU. */
+enum { SB_WORKER_SOCKET = 3, SB_WORKER_TURNS = 4 };
 
 typedef struct {
     int socket;
@@ -47,5 +50,7 @@ void sb_channel_close(sb_channel *channel);
 sb_exit sb_worker_main(void);
 /* Tells the supervisor what this worker is doing now; "" for a job's ordinary runs. */
 __attribute__((format(printf, 1, 2))) void sb_worker_phase(const char *format, ...);
+/* Tells it that this worker has begun or ended waiting for its turn, which is no job's time. */
+void sb_worker_waiting(bool waiting);
 
 #endif

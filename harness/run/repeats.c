@@ -117,6 +117,7 @@ static sb_status derive_neighbour(const sb_fixture *parent, sb_fixture *derived,
 
 sb_status sb_open_neighbour(sb_trial *trial, sb_trial *neighbour, sb_message *why) {
     *neighbour = (sb_trial){0};
+    sb_site_yield(trial->site); /* a library may compile a kernel for the new shape */
     sb_fixture *fixture;
     sb_status status =
         sb_fixture_derive(trial->fixture, "another shape", derive_neighbour, 0, &fixture, why);

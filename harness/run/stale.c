@@ -7,9 +7,9 @@
 
 #include <stdlib.h>
 
-/* A new worker takes about a second on a GPU, so a kernel's failures are rerun only for as long as
- * each has turned out to be of this kind. */
-enum { MOST_RERUNS = 16 };
+/* A new worker takes about a second on a GPU. So a kernel's first few failures on an op speak for
+ * the rest: one that fails alone too ends the reruns, and so do this many that do not. */
+enum { CONVINCING = 4, NOT_STALE = -1 };
 
 static bool could_be_stale(const cJSON *result) {
     const cJSON *first = sb_get(result, "findings")->child;
@@ -18,16 +18,21 @@ static bool could_be_stale(const cJSON *result) {
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         repeatable &= !sb_get_is(finding, "kind", "nondeterministic");
     }
-    return sb_get_is(result, "status", "fail") && repeatable &&
+    bool rerunnable = sb_get(first, "check") == NULL || sb_get(first, "related_case") != NULL;
+    return sb_get_is(result, "status", "fail") && repeatable && rerunnable &&
            sb_strings_hold(sb_get(result, "checks"), "memory") &&
            (sb_get_is(first, "kind", "wrong") || sb_get_is(first, "kind", "unwritten") ||
             (sb_get_is(first, "kind", "out_of_bounds") &&
              sb_get_int(first, "runs") == sb_get_int(result, "runs")));
 }
 
-static bool is_clean_alone(sb_session *session, const sb_entry *entry, const char *kernel) {
+static bool is_clean_alone(sb_session *session, const char *case_json, const char *kernel) {
     sb_crew crew = {.setup = session->setup, .timeout = session->crew.timeout};
-    cJSON *request = sb_session_request(session, entry->json);
+    cJSON *request = sb_session_request(session, case_json);
+    sb_set_flag(request, "plain", true);
+    sb_set_flag(request, "peers", false);
+    sb_set_int(request, "host_repeats", 0);
+    sb_set_int(request, "repeats", 1);
     sb_append_string(sb_set(request, "kernels", cJSON_CreateArray()), kernel);
     sb_message why;
     cJSON *results = sb_crew_ask(&crew, request, &why);
@@ -40,26 +45,32 @@ static bool is_clean_alone(sb_session *session, const sb_entry *entry, const cha
 
 void sb_check_for_stale_state(sb_session *session, const sb_entry *entry, cJSON *result,
                               cJSON *history) {
-    if (session->chosen_count < 2 || !could_be_stale(result)) {
+    const char *related = sb_get_string(sb_get(result, "findings")->child, "related_case");
+    if ((session->chosen_count < 2 && related[0] == '\0') || !could_be_stale(result)) {
         return;
     }
     const char *kernel = sb_get_string(result, "kernel");
     char *key = sb_format("%s %s", entry->op->name, kernel);
-    int64_t reruns = sb_get_int(history, key);
-    bool stale = reruns < MOST_RERUNS && is_clean_alone(session, entry, kernel);
-    sb_set_int(history, key, stale ? reruns + 1 : MOST_RERUNS);
+    int64_t earlier = sb_get_int(history, key);
+    bool stale = earlier == CONVINCING ||
+                 (earlier != NOT_STALE &&
+                  is_clean_alone(session, related[0] ? related : entry->json, kernel));
+    sb_set_int(history, key, !stale ? NOT_STALE : earlier + (earlier < CONVINCING));
     free(key);
     if (!stale) {
         return;
     }
     sb_explanation explanation = sb_explanation_of(
-        "stale_state", "the case passes in a new process, so earlier jobs left something behind");
+        "stale_state", "%s in a new process, so earlier runs left something behind",
+        earlier == CONVINCING ? "this kernel's first failures were all right" : "it is right");
     cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         sb_finding_explain(finding, &explanation);
     }
-    sb_set_flag(result, "needs_earlier_jobs", true);
-    char *command = sb_reproduce_command(session, entry, result);
-    sb_set_string(result, "reproduce", command);
-    free(command);
+    if (related[0] == '\0') {
+        sb_set_flag(result, "needs_earlier_jobs", true);
+        char *command = sb_reproduce_command(session, entry, result);
+        sb_set_string(result, "reproduce", command);
+        free(command);
+    }
 }

@@ -214,6 +214,7 @@ sb_status sb_trial_run(sb_trial *trial, const sb_conditions *conditions, int cou
         sb_damage damage[SB_MAX_REGIONS];
         sb_tally tallies[SB_BATCH];
     } back;
+    sb_site_take_turn(trial->site);
     size_t tally_bytes = (size_t)count * sizeof(sb_tally);
     if (fresh) {
         device->clear(trial->floor.arena.damage, sizeof back.damage + tally_bytes);

@@ -29,6 +29,10 @@ void sb_worker_phase(const char *format, ...) {
     sb_text_free(&text);
 }
 
+void sb_worker_waiting(bool waiting) {
+    tell("waiting", cJSON_CreateBool(waiting));
+}
+
 static cJSON *receive(void) {
     cJSON *message = sb_channel_take(&supervisor);
     while (message == NULL && sb_channel_read(&supervisor)) {
@@ -68,6 +72,7 @@ static void run_job(task *t, const char *kernel, const sb_subject *subject,
     if (subject != NULL && !subject->module->scalar) {
         sb_reset_float_modes(); /* prepare and release can change them too */
     }
+    sb_site_yield(&t->fixture.lab->gpu);
     if (status != SB_OK) {
         sb_say(&t->problem, status, "%s: %s", kernel, why.text);
         cJSON_Delete(job.result);
@@ -134,6 +139,7 @@ sb_exit sb_worker_main(void) {
         return SB_EXIT_USAGE;
     }
     fcntl(SB_WORKER_SOCKET, F_SETFD, FD_CLOEXEC);
+    fcntl(SB_WORKER_TURNS, F_SETFD, FD_CLOEXEC);
     supervisor.socket = SB_WORKER_SOCKET;
     sb_out_of_memory_status = SB_WORKER_OUT_OF_MEMORY;
     /* What a plugin prints just before it crashes is what its author most wants to see. */

@@ -113,6 +113,22 @@ static bool spread_is_rounding(const sb_variation *variation, sb_dtype accumulat
     return true;
 }
 
+/* Sums in a 16-bit type have bounds so wide that a lost term fits them too. */
+static bool spread_is_slight(const sb_outcome *outcome) {
+    for (int t = 0; t < SB_MAX_TENSORS; t++) {
+        double spread = 0;
+        double largest = 0;
+        for (int64_t i = 0; i < outcome->low.at[t].count; i++) {
+            spread = fmax(spread, sb_at(&outcome->high.at[t], i) - sb_at(&outcome->low.at[t], i));
+            largest = fmax(largest, fabs(sb_at(&outcome->high.at[t], i)));
+        }
+        if (spread > largest / 16) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* For variation that no condition accounts for. `seen` says when it showed, or is NULL. */
 static sb_explanation explain_by_spread(const sb_variation *variation, const char *seen) {
     sb_dtype storage = variation->truth->spec->dtype;
@@ -121,7 +137,8 @@ static sb_explanation explain_by_spread(const sb_variation *variation, const cha
     }
     if (variation->truth->sums > 0 &&
         (spread_is_rounding(variation, variation->accumulator) ||
-         (sb_dtype_size(storage) == 2 && spread_is_rounding(variation, storage)))) {
+         (sb_dtype_size(storage) == 2 && spread_is_slight(variation->outcome) &&
+          spread_is_rounding(variation, storage)))) {
         return sb_explanation_of(
             "summation_order", "the runs differ only by rounding, as sums in another order do%s%s",
             seen ? ", and " : "", seen ? seen : "");

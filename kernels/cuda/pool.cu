@@ -141,7 +141,8 @@ __global__ void __launch_bounds__(THREADS, STRIP_BLOCKS)
 #pragma unroll
         for (int k = 0; k < K; k++) {
             const int h = clamp(top + r, g.h.size), w = clamp(left + k, g.w.size);
-            const auto tap = op.tap({strip.n, strip.c, 0, h, w}, h != top + r || w != left + k);
+            const bool on_padding = outside(top + r, g.h.size) || outside(left + k, g.w.size);
+            const auto tap = op.tap({strip.n, strip.c, 0, h, w}, on_padding);
             rows[r] = k == 0 ? tap : Op::join(rows[r], tap);
         }
     }

@@ -165,6 +165,11 @@ __device__ __forceinline__ Index clamp(Index at, Index size) {
     return max(min(at, size - 1), Index(0));
 }
 
+/* Do not test `clamp(at, size) != at` instead: ptxas 13.0 can get that wrong for sm_90. */
+__device__ __forceinline__ bool outside(int at, int size) {
+    return (unsigned)at >= (unsigned)size;
+}
+
 /* Whether int32_t will do for Index, with room for a strip or a block that overhangs. */
 inline bool fits_32_bits(const sb_problem *problem, const sb_pool &pool) {
     for (const sb_axis &a : pool.axes) {
