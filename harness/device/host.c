@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Large blocks lie between inaccessible pages: a kernel that runs past its guards then crashes,
  * instead of corrupting the heap under later jobs. */
@@ -13,6 +14,10 @@ static void *allocate(size_t bytes) {
     if (bytes < FENCED_FROM) {
         void *memory;
         return posix_memalign(&memory, 256, bytes ? bytes : 1) == 0 ? memory : NULL;
+    }
+    /* A system that overcommits would grant it, and kill some process once it was touched. */
+    if (bytes / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES)) {
+        return NULL;
     }
     char *map = mmap(NULL, bytes + 2 * FENCE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (map == MAP_FAILED) { // NOLINT(performance-no-int-to-ptr)

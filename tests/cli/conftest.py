@@ -135,7 +135,7 @@ def doctor(tmp_path_factory):
 def gpu(doctor):
     """Skips the test, with the reason, unless a GPU can be tested."""
     if doctor.code != 0:
-        pytest.skip(f"no GPU: {doctor.text.strip().splitlines()[-1]}")
+        pytest.skip(f"no GPU: {doctor.text.strip().splitlines()[-1].partition(': ')[2]}")
 
 
 @pytest.fixture

@@ -146,3 +146,10 @@ def test_the_reproduce_line_keeps_what_shaped_the_job(sb, rows, mine, plugin):
         *["samebits", "triage", "unlucky", rows, "--plugin", plugin("mine")],
         *["--kernel", "mine/hangs", "--repeat", "5", "--seed", str(2**64 - 1), "--timeout", "1"],
     ]
+
+
+def test_a_fault_that_needs_earlier_jobs_is_reproduced_with_them(sb, rows, mine):
+    sb.run(rows, *mine("remembers"), "--filter", "unlucky", code=0)
+    result = sb.run(rows, *mine("remembers"), code=1).result(status="fail")
+    assert result["findings"][0]["cause"] == "stale_state"
+    assert "FAIL unlucky" in sb(*shlex.split(result["reproduce"])[1:], code=1).out

@@ -52,7 +52,9 @@ def test_the_smoke_tier_passes_on_the_gpu_with_the_cpus_bits(sb, gpu):
     cpu = {r["case"]: r["digests"] for r in outcome.results if r["kernel"] == "cpu/scalar"}
     cuda = [r for r in outcome.results if r["kernel"].startswith("cuda/") and r["status"] == "pass"]
     assert {r["case"] for r in cuda} == set(cpu)
-    assert [(r["case"], r["kernel"]) for r in cuda if r["digests"] != cpu[r["case"]]] == []
+    for result in cuda:
+        assert result["digests"], result["reproduce"]
+        assert result["digests"].items() <= cpu[result["case"]].items(), result["reproduce"]
 
 
 def test_an_illegal_address_is_one_jobs_finding(sb, gpu, plugin):

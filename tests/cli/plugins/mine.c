@@ -87,7 +87,9 @@ static void softmax(const float *x, float *y, int64_t length) {
 
 static void spoil(const sb_call *call, float *x, float *y, int64_t count) {
     static unsigned calls;
-    if (ACTS("wrong") || ACTS("unpromised_wrong")) {
+    static bool has_seen_five;
+    has_seen_five |= row_length(call->problem) == 5;
+    if (ACTS("wrong") || ACTS("unpromised_wrong") || (ACTS("remembers") && has_seen_five)) {
         y[UNLUCKY + 2] = 0.75F;
     } else if (ACTS("gives_nan")) {
         y[0] = NAN;
@@ -147,7 +149,7 @@ static void list(const sb_problem *problem, sb_kernel_sink *sink) {
                       "skips_last_row unpromised unpromised_varies unpromised_wrong crashes "
                       "crashes_in_prepare forks_and_crashes hangs exits is_killed prints rounds "
                       "rounds_and_declines declines errs errs_silently has_no_memory "
-                      "wants_terabytes healthy";
+                      "wants_terabytes remembers healthy";
     char *rest = NULL;
     for (char *name = strtok_r(variants, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
         sb_kernel kernel = {.op = "softmax", .variant = name, .prepare = prepare, .run = run};
