@@ -16,6 +16,7 @@ enum {
     SB_CHECK_OPTIONS = 1 << 7,
     SB_LIST_OPTIONS = 1 << 8,
     SB_SELFTEST_OPTIONS = 1 << 9,
+    SB_TRIAGE_OPTIONS = 1 << 10,
 };
 
 /* Reads the arguments that follow the command's name. False on bad usage. */
@@ -26,7 +27,7 @@ void sb_settings_free(sb_settings *settings);
 
 typedef sb_exit sb_command_fn(const sb_settings *settings);
 sb_command_fn sb_run_command, sb_check_command, sb_list_command, sb_describe_command,
-    sb_doctor_command, sb_bench_command, sb_selftest_command;
+    sb_doctor_command, sb_bench_command, sb_selftest_command, sb_triage_command;
 
 /* Writes the report files that the settings ask for, frees the report's head, and returns
  * `verdict`; or SB_EXIT_INCOMPLETE in place of success, if a file could not be written. */

@@ -24,6 +24,10 @@ enum {
 static const command commands[] = {
     {"run", "[PATH...]", 0, INT_MAX, RUN_OPTIONS, sb_run_command,
      "run case files or folders; with no path, the shipped cases"},
+    {"triage", "CASE [PATH...]", 1, INT_MAX,
+     SB_BACKEND_OPTIONS | SB_KERNEL_OPTIONS | SB_SEED_OPTIONS | SB_JUDGING_OPTIONS |
+         SB_REPORT_OPTIONS | SB_TRIAGE_OPTIONS,
+     sb_triage_command, "explain and shrink one case, given by its name or as a file"},
     {"check", "PATH...", 1, INT_MAX, SB_SEED_OPTIONS | SB_CHECK_OPTIONS, sb_check_command,
      "validate cases, and run nothing"},
     {"list", "[PATH...]", 0, INT_MAX, SB_BACKEND_OPTIONS | SB_CASE_OPTIONS | SB_LIST_OPTIONS,

@@ -4,4 +4,5 @@ harness_sources += files(
   'options.c',
   'run.c',
   'selftest.c',
+  'triage.c',
 )

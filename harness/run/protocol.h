@@ -16,6 +16,7 @@
  *   escalate   also repeat the op at growing sizes
  *   thorough   spend more on naming causes, and probe large cases too
  *   plain      judge the case as written, and no related case
+ *   evidence   what triage wants beyond the verdict: see harness/triage/evidence.h
  *   peers      also judge as the peer methods would
  *   bench      time the kernels instead of judging them
  * Worker, for each kernel {"start": KERNEL} and {"result": RESULT}; then {"done": TEXT}, where

@@ -33,6 +33,9 @@ typedef struct {
     bool print;                  /* check */
     bool list_ops, list_kernels; /* list */
     const char *specimens;       /* selftest: the answer key */
+    const char *out;             /* triage, as are those below */
+    double shrink_time;          /* 0 for the default */
+    bool no_shrink, sanitize;
 } sb_settings;
 
 #endif

@@ -1,6 +1,7 @@
 /* The worker process: it opens the backends once, then judges one case after another. */
 #include "harness/judge/job.h"
 #include "harness/run/protocol.h"
+#include "harness/triage/evidence.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -67,7 +68,8 @@ static void run_job(task *t, const char *kernel, const sb_subject *subject,
                   .result = cJSON_CreateObject()};
     sb_message why = {""};
     double started = sb_now();
-    sb_status status = judge(&job, &why);
+    sb_status status = sb_get(t->request, "evidence") ? sb_judge_with_evidence(&job, judge, &why)
+                                                      : judge(&job, &why);
     sb_job_free(&job);
     if (subject != NULL && !subject->module->scalar) {
         sb_reset_float_modes(); /* prepare and release can change them too */
