@@ -153,3 +153,12 @@ def test_a_fault_that_needs_earlier_jobs_is_reproduced_with_them(sb, rows, mine)
     result = sb.run(rows, *mine("remembers"), code=1).result(status="fail")
     assert result["findings"][0]["cause"] == "stale_state"
     assert "FAIL unlucky" in sb(*shlex.split(result["reproduce"])[1:], code=1).out
+
+
+@pytest.mark.parametrize("name", ["plain", "--strict", "it's [1] *\n"], ids=ascii)
+def test_the_reproduce_command_gives_the_same_bits(sb, mine, name):
+    path = sb.cases({"name": name, "op": "softmax", "shape": [3, 7]})
+    result = sb.run(path, *mine("wrong"), "--seed", 9, "--repeat", 3, code=1).result()
+    echo = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {result['reproduce']}"])
+    again = sb.reporting(*echo.decode().split("\0")[1:-1], code=1)
+    assert again.results[0]["digests"] == result["digests"]
