@@ -115,6 +115,8 @@ void sb_cudnn_pool_backward(sb_script *script, const sb_problem *problem, sb_arg
     sb_arg y_desc = sb_describe_view(script, &y);
     sb_note_view(plan, "cudnnPoolingBackward", &dx);
     if (mode.integer == CUDNN_POOLING_MAX) {
+        /* It adds straight into dx, so each partial sum is rounded to dx's dtype. */
+        plan->accumulator = problem->dtype;
         plan->promises &= ~(uint32_t)SB_RUN_TO_RUN;
         snprintf(plan->note, sizeof plan->note,
                  "NVIDIA documents that cudnnPoolingBackward with CUDNN_POOLING_MAX may vary from "
