@@ -1,6 +1,8 @@
 /* Matching findings against the rules, and the status that follows. */
 #include "harness/judge/known.h"
 
+#include "harness/case/case.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -69,20 +71,79 @@ static bool case_fits(const cJSON *rule, const cJSON *c) {
     return fits;
 }
 
+/* A finding that lacks the number fits no limit on it. */
+static bool is_below(const cJSON *rule, const char *key, const cJSON *number) {
+    return sb_get(rule, key) == NULL ||
+           (cJSON_IsNumber(number) && number->valuedouble < sb_get_number(rule, key));
+}
+
+/* A finding from a related case has that case's shape. */
+static bool shape_fits(const cJSON *rule, const cJSON *finding, const cJSON *c) {
+    const cJSON *shape = sb_get(sb_get(finding, "shape") ? finding : c, "shape");
+    bool fits = true;
+    int d = 0;
+    const cJSON *limit;
+    cJSON_ArrayForEach(limit, sb_get(rule, "shape_above")) {
+        fits &= cJSON_GetNumberValue(cJSON_GetArrayItem(shape, d++)) > limit->valuedouble;
+    }
+    return fits;
+}
+
+static const sb_tensor *tensor_named(const sb_spec *spec, const cJSON *name) {
+    int t = sb_op_tensor(spec->op, name->valuestring);
+    return t < 0 ? NULL : &spec->tensors[t];
+}
+
+static bool strides_differ(const sb_tensor *a, const sb_tensor *b) {
+    for (int d = 0; a != NULL && b != NULL && d < a->rank && d < b->rank; d++) {
+        if (a->shape[d] > 1 && b->shape[d] > 1 && a->strides[d] != b->strides[d]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether its last two dims lie in memory in the other order. */
+static bool is_transposed(const sb_tensor *t) {
+    return t != NULL && t->rank >= 2 && t->shape[t->rank - 2] > 1 && t->shape[t->rank - 1] > 1 &&
+           t->strides[t->rank - 2] < t->strides[t->rank - 1];
+}
+
+static bool strides_fit(const cJSON *rule, const char *case_json) {
+    const cJSON *pair = sb_get(rule, "strides_differ");
+    if (pair == NULL && sb_get(rule, "transposed") == NULL) {
+        return true;
+    }
+    sb_case c = {0};
+    sb_message ignored;
+    bool fits = sb_case_from_json(&c, case_json, &ignored) &&
+                (pair == NULL || strides_differ(tensor_named(&c.spec, pair->child),
+                                                tensor_named(&c.spec, pair->child->next)));
+    const cJSON *name;
+    cJSON_ArrayForEach(name, sb_get(rule, "transposed")) {
+        fits = fits && is_transposed(tensor_named(&c.spec, name));
+    }
+    sb_case_free(&c);
+    return fits;
+}
+
 static bool finding_fits(const cJSON *rule, const cJSON *finding) {
     const cJSON *traits = sb_get(finding, "traits");
     return allows(rule, "kind", finding) && allows(rule, "cause", finding) &&
            allows(rule, "tensor", finding) && allows(rule, "check", finding) &&
            allows_all(rule, "got", traits) && allows_all(rule, "expected", traits) &&
-           input_fits(rule, traits);
+           input_fits(rule, traits) && allows(rule, "message", finding) &&
+           is_below(rule, "share_below", sb_get(traits, "bound_share")) &&
+           is_below(rule, "elements_below", sb_get(finding, "total_elements"));
 }
 
-static void apply_rule(sb_rule *rule, cJSON *result, const cJSON *c) {
+static void apply_rule(sb_rule *rule, cJSON *result, const cJSON *c, const char *case_json) {
     rule->jobs++;
     cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         if (allows(rule->fields, "case", result) && case_fits(rule->fields, c) &&
-            finding_fits(rule->fields, finding)) {
+            finding_fits(rule->fields, finding) && shape_fits(rule->fields, finding, c) &&
+            strides_fit(rule->fields, case_json)) {
             rule->matches++;
             if (sb_get(finding, "known") == NULL) {
                 sb_set_string(finding, "known", sb_get_string(rule->fields, "reason"));
@@ -103,7 +164,7 @@ void sb_set_status(cJSON *result, const char *case_json, sb_known *known, const 
         const cJSON *rule = known->rules[i].fields;
         if (allows(rule, "kernel", result) && allows(rule, "op", result) &&
             versions_apply(rule, environment)) {
-            apply_rule(&known->rules[i], result, c);
+            apply_rule(&known->rules[i], result, c, case_json);
         }
     }
     cJSON_Delete(c);
@@ -135,7 +196,8 @@ void sb_set_status(cJSON *result, const char *case_json, sb_known *known, const 
 void sb_warn_of_idle_rules(const sb_known *known, bool ran_all_shipped, cJSON *warnings) {
     for (size_t i = 0; i < known->count; i++) {
         const sb_rule *rule = &known->rules[i];
-        if (rule->matches == 0 && rule->jobs > 0 && (ran_all_shipped || !rule->shipped)) {
+        if (rule->matches == 0 && rule->jobs > 0 && (ran_all_shipped || !rule->shipped) &&
+            !sb_get_flag(rule->fields, "intermittent")) {
             char *warning = sb_format("%s: this known-finding rule no longer matches anything (%s)",
                                       rule->origin, sb_get_string(rule->fields, "reason"));
             sb_append_string(warnings, warning);

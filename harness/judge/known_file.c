@@ -19,7 +19,10 @@ static const char *const kinds[] = {"wrong",
                                     "timeout",
                                     "error",
                                     NULL};
-static const char *const classes[] = {"nan", "inf", "-inf", "zero", "lowest", "finite", NULL};
+/* Only an input has ties. */
+static const char *const input_classes[] = {"ties",   "nan",     "inf",    "-inf", "zero",
+                                            "lowest", "highest", "finite", NULL};
+static const char *const *const classes = input_classes + 1;
 static const char *const dtypes[] = {"f32", "f64", "f16", "bf16", NULL};
 static const char *const layouts[] = {"row_major", "column_major", "channels_last", NULL};
 
@@ -57,25 +60,78 @@ static void read_choices(cJSON *fields, const char *key, const cJSON *given,
     }
 }
 
+static void read_number(cJSON *fields, const cJSON *given, sb_mistakes *mistakes) {
+    double number = 0;
+    if (given != NULL && sb_json_real(given, &number)) {
+        sb_set(fields, given->string, cJSON_CreateNumber(number));
+    } else if (given != NULL) {
+        sb_mistake_at(mistakes, sb_json_line(given), "\"%s\" takes a number", given->string);
+    }
+}
+
+static void read_sizes(cJSON *fields, const cJSON *given, sb_mistakes *mistakes) {
+    if (given == NULL) {
+        return;
+    }
+    bool valid = cJSON_IsArray(given) && given->child != NULL;
+    const cJSON *item;
+    cJSON_ArrayForEach(item, given) {
+        sb_wide size = 0;
+        valid &= sb_json_integer(item, 0, INT64_MAX, &size);
+        cJSON_AddItemToArray(sb_array_at(fields, given->string), cJSON_CreateNumber((double)size));
+    }
+    if (!valid) {
+        sb_mistake_at(mistakes, sb_json_line(given), "\"%s\" takes a list of sizes", given->string);
+    }
+}
+
 static void read_condition(cJSON *fields, const cJSON *when, sb_mistakes *mistakes) {
-    enum { CASE, DTYPE, LAYOUT, CHECK, GOT, EXPECTED, INPUT_HAS, INPUT_ABOVE, PARAMS, KEYS };
-    static const char *const keys[] = {"case",     "dtype",     "layout",      "check",  "got",
-                                       "expected", "input_has", "input_above", "params", NULL};
-    static const char *const *const words[] = {NULL,    dtypes,  layouts, NULL,
-                                               classes, classes, classes};
+    enum {
+        CASE,
+        DTYPE,
+        LAYOUT,
+        CHECK,
+        MESSAGE,
+        GOT,
+        EXPECTED,
+        INPUT_HAS,
+        TRANSPOSED,
+        STRIDES_DIFFER
+    };
+    enum {
+        INPUT_ABOVE = STRIDES_DIFFER + 1,
+        SHARE_BELOW,
+        ELEMENTS_BELOW,
+        SHAPE_ABOVE,
+        PARAMS,
+        KEYS
+    };
+    static const char *const keys[] = {
+        "case",        "dtype",       "layout",         "check",       "message",
+        "got",         "expected",    "input_has",      "transposed",  "strides_differ",
+        "input_above", "share_below", "elements_below", "shape_above", "params",
+        NULL};
+    const char *const *const words[KEYS] = {[DTYPE] = dtypes,
+                                            [LAYOUT] = layouts,
+                                            [GOT] = classes,
+                                            [EXPECTED] = classes,
+                                            [INPUT_HAS] = input_classes};
     const cJSON *given[KEYS] = {0};
     if (when == NULL || !sb_json_members(when, keys, given, mistakes)) {
         return;
     }
-    for (int key = CASE; key <= INPUT_HAS; key++) {
+    for (int key = CASE; key <= STRIDES_DIFFER; key++) {
         read_choices(fields, keys[key], given[key], words[key], mistakes);
     }
-    double magnitude = 0;
-    if (given[INPUT_ABOVE] != NULL && sb_json_real(given[INPUT_ABOVE], &magnitude)) {
-        sb_set(fields, "input_above", cJSON_CreateNumber(magnitude));
-    } else if (given[INPUT_ABOVE] != NULL) {
-        sb_mistake_at(mistakes, sb_json_line(given[INPUT_ABOVE]), "\"input_above\" takes a number");
+    if (given[STRIDES_DIFFER] != NULL &&
+        cJSON_GetArraySize(sb_get(fields, "strides_differ")) != 2) {
+        sb_mistake_at(mistakes, sb_json_line(given[STRIDES_DIFFER]),
+                      "\"strides_differ\" takes the names of two tensors");
     }
+    for (int key = INPUT_ABOVE; key <= ELEMENTS_BELOW; key++) {
+        read_number(fields, given[key], mistakes);
+    }
+    read_sizes(fields, given[SHAPE_ABOVE], mistakes);
     if (cJSON_IsObject(given[PARAMS])) {
         sb_set(fields, "params", cJSON_Duplicate(given[PARAMS], true));
     } else if (given[PARAMS] != NULL) {
@@ -130,9 +186,10 @@ static void check_ops(const cJSON *fields, int line, sb_mistakes *mistakes) {
 }
 
 static cJSON *read_rule(const cJSON *rule, sb_mistakes *mistakes) {
-    enum { KERNEL, OP, KIND, REASON, CAUSE, TENSOR, WHEN, VERSIONS, SOURCE, KEYS };
-    static const char *const keys[] = {"kernel", "op",   "kind",     "reason", "cause",
-                                       "tensor", "when", "versions", "source", NULL};
+    enum { KERNEL, OP, KIND, REASON, CAUSE, TENSOR, WHEN, VERSIONS, SOURCE, INTERMITTENT, KEYS };
+    static const char *const keys[] = {"kernel", "op",           "kind", "reason",
+                                       "cause",  "tensor",       "when", "versions",
+                                       "source", "intermittent", NULL};
     const cJSON *given[KEYS] = {0};
     cJSON *fields = cJSON_CreateObject();
     if (!sb_json_members(rule, keys, given, mistakes)) {
@@ -150,6 +207,11 @@ static cJSON *read_rule(const cJSON *rule, sb_mistakes *mistakes) {
                           "\"reason\" must say why the finding is accepted");
         }
     }
+    if (given[INTERMITTENT] != NULL && !cJSON_IsBool(given[INTERMITTENT])) {
+        sb_mistake_at(mistakes, sb_json_line(given[INTERMITTENT]),
+                      "\"intermittent\" takes true or false");
+    }
+    sb_set_flag(fields, "intermittent", cJSON_IsTrue(given[INTERMITTENT]));
     check_ops(fields, sb_json_line(rule), mistakes);
     read_condition(fields, given[WHEN], mistakes);
     read_versions(fields, given[VERSIONS], mistakes);

@@ -7,6 +7,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* Outputs against a truth. `low` and `high` are the same unless the runs varied. */
 typedef struct {
@@ -48,18 +49,20 @@ bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_sta
 }
 
 /* Known-finding rules tell wrong values apart by these classes. */
-static const char *const class_names[] = {"nan", "inf", "-inf", "zero", "lowest", "finite"};
+static const char *const class_names[] = {"nan",    "inf",     "-inf",  "zero",
+                                          "lowest", "highest", "finite"};
 
 static unsigned class_of(double value, sb_dtype dtype) {
     double lowest = dtype == SB_F64    ? -DBL_MAX
                     : dtype == SB_F16  ? sb_f16_value(0xFBFF)
                     : dtype == SB_BF16 ? sb_bf16_value(0xFF7F)
                                        : -FLT_MAX;
-    int index = isnan(value)      ? 0
-                : isinf(value)    ? 1 + (value < 0)
-                : value == 0      ? 3
-                : value == lowest ? 4
-                                  : 5;
+    int index = isnan(value)       ? 0
+                : isinf(value)     ? 1 + (value < 0)
+                : value == 0       ? 3
+                : value == lowest  ? 4
+                : value == -lowest ? 5
+                                   : 6;
     return 1U << index;
 }
 
@@ -70,6 +73,26 @@ static void set_classes(cJSON *object, const char *key, unsigned classes) {
             sb_append_string(names, class_names[i]);
         }
     }
+}
+
+static int compare_values(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Whether two of the first 65,536 elements are equal. Sorting more would slow every failure. */
+static bool has_ties(const sb_array *input) {
+    static double values[1 << 16];
+    size_t count = 0;
+    for (int64_t i = 0; i < input->count && count < SB_COUNT(values); i++) {
+        values[count] = sb_at(input, i);
+        count += !isnan(values[count]);
+    }
+    qsort(values, count, sizeof *values, compare_values);
+    size_t next = 1;
+    while (next < count && values[next] != values[next - 1]) {
+        next++;
+    }
+    return next < count;
 }
 
 static void set_traits(cJSON *finding, const mismatches *found, const sb_fixture *fixture) {
@@ -85,7 +108,11 @@ static void set_traits(cJSON *finding, const mismatches *found, const sb_fixture
     set_classes(traits, "got", found->got_classes);
     set_classes(traits, "expected", found->expected_classes);
     set_classes(traits, "input", classes);
+    if (has_ties(input)) {
+        sb_append_string(sb_array_at(traits, "input"), "ties");
+    }
     sb_set_measure(traits, "input_magnitude", fmin(largest, 1e308));
+    sb_set_measure(traits, "bound_share", fmin(found->share, 1e308));
 }
 
 static mismatches find_mismatches(const comparison *c, int t) {

@@ -41,6 +41,10 @@ def test_a_rule_with_every_condition_met_applies(run_with):
         "expected": "finite",
         "input_has": ["nan", "finite"],
         "input_above": 2.5,
+        "message": "* elements are wrong*",
+        "share_below": 1e30,
+        "elements_below": 22,
+        "shape_above": [2, 6],
     }
     run_with({"kernel": "mine/*", "op": "*max", "tensor": "y", "cause": "*", "when": when}, code=0)
 
@@ -62,11 +66,42 @@ def test_a_rule_with_every_condition_met_applies(run_with):
         {"when": {"expected": "zero"}},
         {"when": {"input_has": "-inf"}},
         {"when": {"input_above": 3}},
+        {"when": {"message": "*out of memory*"}},
+        {"when": {"share_below": 1}},
+        {"when": {"elements_below": 21}},
+        {"when": {"shape_above": [0, 7]}},
+        {"when": {"shape_above": [0, 0, 0]}},
     ],
     ids=str,
 )
 def test_each_condition_narrows(run_with, narrowing):
     assert run_with(narrowing, code=1).result()["status"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("when", "change", "code"),
+    [
+        ({"strides_differ": ["x", "y"]}, {"strides": {"y": [1, 2]}}, 0),
+        ({"strides_differ": ["x", "y"]}, {"strides": {"x": [3, 1], "y": [3, 1]}}, 1),
+        ({"strides_differ": ["x", "dx"]}, {"strides": {"x": [1, 2]}}, 1),
+        ({"transposed": "x"}, {"layout": "column_major"}, 0),
+        ({"transposed": "x"}, {"strides": {"x": [1, 3]}}, 0),
+        ({"transposed": "x"}, {"strides": {"y": [1, 3]}}, 1),
+        ({"input_has": "ties"}, {"inputs": {"x": [1, 2, 3, 1]}}, 0),
+        ({"input_has": "ties"}, {"inputs": {"x": [1, 2, 3, 4]}}, 1),
+        ({"got": "highest"}, {"observed": {"y": [0.5, 0.5, 0.5, 65504]}}, 0),
+        ({"got": "finite"}, {"observed": {"y": [0.5, 0.5, 0.5, 65504]}}, 1),
+        ({"share_below": 3}, {"observed": {"y": [0.5, 0.5, 0.5, 0.5 + 2**-11]}}, 0),
+        ({"share_below": 3}, {"observed": {"y": [0.5, 0.5, 0.5 + 2**-11, 0.5 + 2**-10]}}, 1),
+        ({"share_below": 3}, {"observed": {"y": [0.5, 0.5, 0.5, "nan"]}}, 1),
+    ],
+    ids=str,
+)
+def test_conditions_on_strides_and_values(sb, when, change, code):
+    case = {**CASE, "dtype": "f16", "shape": [2, 2], "observed": {"y": [9, 9, 9, 9]}} | change
+    rules = sb.write("rules.json", [RULE | {"kernel": "observed/default", "when": when}])
+    outcome = sb.run(sb.cases(case), "--backend", "cpu", "--known", rules, code=code)
+    assert outcome.result(kernel="observed/default")["status"] == ("fail" if code else "known")
 
 
 @pytest.mark.parametrize(("installed", "code"), [("9.14.2", 0), ("9.15.0", 1)])
@@ -95,6 +130,11 @@ def test_an_idle_rule_gets_a_warning(run_with):
     assert re.search(r"warning: rules\.json:4: .*no longer matches.*ticket 12", outcome.out)
 
 
+def test_an_intermittent_rule_may_be_idle(run_with):
+    outcome = run_with({"kernel": "mine/*", "intermittent": True}, variant="healthy", code=0)
+    assert outcome.report["warnings"] == []
+
+
 @pytest.mark.parametrize(
     ("rule", "complaint"),
     [
@@ -107,6 +147,10 @@ def test_an_idle_rule_gets_a_warning(run_with):
         ({"wehn": {}}, 'did you mean "when"'),
         ({"when": {"dtype": "f8"}}, "f8"),
         ({"when": {"input_above": "big"}}, "takes a number"),
+        ({"when": {"shape_above": [-1]}}, "takes a list of sizes"),
+        ({"when": {"strides_differ": "x"}}, "two tensors"),
+        ({"when": {"got": "ties"}}, "ties"),
+        ({"intermittent": 1}, "true or false"),
         ({"when": {"params": 1}}, "takes an object"),
         ({"versions": {"cudnn": 9.1}}, "a version is text"),
         ({"versions": {"cudnn": "9..1"}}, "a version is text"),
