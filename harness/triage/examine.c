@@ -175,6 +175,20 @@ static void hear_witnesses(sb_triage *triage) {
     cJSON_Delete(results);
 }
 
+/* The report's results come from the journal, which was written before the element was known. */
+static void note_element(sb_triage *triage) {
+    cJSON *element = sb_object_at(triage->notes, "element");
+    sb_set_string(element, "tensor", sb_get_string(triage->finding, "tensor"));
+    sb_set(element, "at", cJSON_Duplicate(sb_get(sb_get(triage->finding, "first"), "at"), true));
+    const cJSON *result;
+    cJSON_ArrayForEach(result, triage->results) {
+        if (sb_get(result, "value") != NULL) {
+            sb_set(sb_object_at(element, "values"), sb_get_string(result, "kernel"),
+                   cJSON_Duplicate(sb_get(result, "value"), true));
+        }
+    }
+}
+
 void sb_triage_examine(sb_triage *triage) {
     sb_session *session = &triage->session;
     const sb_settings *settings = &triage->settings;
@@ -190,6 +204,9 @@ void sb_triage_examine(sb_triage *triage) {
     }
     choose_lead(triage);
     look_at_element(triage);
+    if (sb_get(triage->lead, "value") != NULL) {
+        note_element(triage);
+    }
     if ((settings->backends || settings->plugins || settings->kernels) && !sb_interrupted()) {
         hear_witnesses(triage);
     }

@@ -78,10 +78,20 @@ static cJSON *judge(sb_shrinker *s, const char *json, int64_t repeats, bool deta
     cJSON *results = sb_crew_ask(&session->crew, request, &why);
     cJSON *result = cJSON_DetachItemViaPointer(results, sb_result_of(results, s->kernel));
     cJSON_Delete(results);
-    if (result != NULL) {
-        sb_set_status(result, json, &session->known, session->environment, false);
-    }
-    return result;
+    sb_entry entry = *s->triage->entry;
+    entry.json = (char *)json;
+    return result ? sb_session_complete(session, &entry, result) : NULL;
+}
+
+/* A frequent race has to go on showing under the same conditions. One that showed on an idle GPU
+ * might otherwise come to need the harness's own load, which a reproducer lacks. */
+static bool is_robust(const sb_shrinker *s, const cJSON *finding, int64_t runs) {
+    const cJSON *original = s->triage->finding;
+    bool frequent_race = s->rate >= 0.5 && sb_get_is(original, "kind", "nondeterministic") &&
+                         !sb_get_is(original, "cause", "unknown");
+    return (double)runs_showing(finding, runs) >= fmin(s->rate / 4, AMPLE_RATE) * (double)runs &&
+           (!frequent_race ||
+            sb_get_is(finding, "explanation", sb_get_string(original, "explanation")));
 }
 
 /* The finding, if the case shows it often enough. */
@@ -94,9 +104,7 @@ static cJSON *shows(sb_shrinker *s, const char *json, int64_t repeats) {
     cJSON *result = judge(s, json, repeats, false);
     crew->timeout = timeout;
     const cJSON *finding = same_finding(s, result);
-    int64_t runs = sb_get_int(result, "runs");
-    bool often = !s->by_chance || (double)runs_showing(finding, runs) >=
-                                      fmin(s->rate / 4, AMPLE_RATE) * (double)runs;
+    bool often = !s->by_chance || is_robust(s, finding, sb_get_int(result, "runs"));
     cJSON *found = often ? cJSON_Duplicate(finding, true) : NULL;
     cJSON_Delete(result);
     return found;
