@@ -50,7 +50,9 @@ static void add_ranges(sb_text *text, const bool *hit, int64_t length, int64_t c
             sb_text_add(text, ", ... (%" PRId64 " in all)", count);
         } else {
             sb_text_add(text, "%s%" PRId64, ranges > 1 ? ", " : "", first);
-            sb_text_add(text, i > first ? "-%" PRId64 : "", i);
+            if (i > first) {
+                sb_text_add(text, "-%" PRId64, i);
+            }
         }
     }
 }

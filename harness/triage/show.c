@@ -208,7 +208,9 @@ void sb_show_files(FILE *out, const sb_triage *triage) {
     cJSON_ArrayForEach(file, files) {
         bool is_array = strstr(file->valuestring, ".npy") != NULL;
         arrays += is_array;
-        sb_text_add(&named, is_array ? "" : "%s, ", file->valuestring);
+        if (!is_array) {
+            sb_text_add(&named, "%s, ", file->valuestring);
+        }
     }
     sb_print(out, "\nwrote to %s: %s%d .npy files\n", sb_get_string(triage->notes, "folder"),
              sb_text_view(&named), arrays);
