@@ -32,10 +32,10 @@ typedef struct {
     /* Of single commands. */
     bool print;                  /* check */
     bool list_ops, list_kernels; /* list */
+    bool no_shrink, sanitize;    /* triage */
     const char *specimens;       /* selftest: the answer key */
-    const char *out;             /* triage, as are those below */
-    double shrink_time;          /* 0 for the default */
-    bool no_shrink, sanitize;
+    const char *out;             /* triage */
+    double shrink_time;          /* triage; 0 for the default */
 } sb_settings;
 
 #endif

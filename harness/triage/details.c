@@ -17,7 +17,7 @@ static uint64_t steps_between(uint64_t a, uint64_t b, int bytes) {
     return opposite ? a + b : a > b ? a - b : b - a;
 }
 
-static void add_ulps(cJSON *element) {
+static void add_ulps(cJSON *element, sb_dtype dtype) {
     const cJSON *pair[] = {sb_get(element, "got"), sb_get(element, "expected")};
     uint64_t bits[2];
     for (int i = 0; i < 2; i++) {
@@ -26,7 +26,7 @@ static void add_ulps(cJSON *element) {
         }
         bits[i] = strtoull(sb_get_string(pair[i], "hex"), NULL, 16);
     }
-    int bytes = (int)strlen(sb_get_string(pair[0], "hex")) / 2 - 1;
+    int bytes = sb_dtype_size(dtype);
     cJSON_AddNumberToObject(element, "ulps", (double)steps_between(bits[0], bits[1], bytes));
 }
 
@@ -140,9 +140,12 @@ void sb_add_details(sb_job *job) {
             add_map(job, t, finding);
             list_other_results(&job->outcome, sb_get(finding, "results"));
         }
+        /* A case's expected values are compared with the reference in f64. */
+        bool of_reference = job->subject == NULL && job->outcome.runs == 0;
+        sb_dtype dtype = of_reference ? SB_F64 : spec->tensors[t].dtype;
         if (sb_dtype_is_float(spec->tensors[t].dtype)) {
-            add_ulps(sb_get(finding, "first"));
-            add_ulps(sb_get(finding, "worst"));
+            add_ulps(sb_get(finding, "first"), dtype);
+            add_ulps(sb_get(finding, "worst"), dtype);
         }
     }
 }

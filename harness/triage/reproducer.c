@@ -170,11 +170,10 @@ static sb_status add_tensors(writer *w, sb_message *why) {
     for (int t = 0; t < w->spec->tensor_count && w->data.length <= LARGEST_FILE; t++) {
         const sb_tensor *tensor = &w->spec->tensors[t];
         bool is_input = !sb_is_output(tensor->role);
-        const sb_array *content = is_input                      ? &fixture->inputs.at[t]
-                                  : portable && t == w->watched ? &portable->at[t]
-                                                                : NULL;
+        const sb_array *wanted = portable && t == w->watched ? &portable->at[t] : NULL;
+        const sb_array *content = is_input ? &fixture->inputs.at[t] : wanted;
         char *name = sb_format("repro_%s_content", tensor->name);
-        if (content != NULL) {
+        if (is_input || wanted != NULL) {
             w->generates |= sb_embed_array(&w->data, name, content, &fixture->c,
                                            tensor->role == SB_INPUT ? t : -1);
         }

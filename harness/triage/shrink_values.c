@@ -47,7 +47,7 @@ static double with_digits(double value, int digits) {
 static void round_element(sb_shrinker *s, int t, int64_t index) {
     const sb_array *now = sb_shrink_input(s, t);
     double value = now ? sb_at(now, index) : 0;
-    if (!isfinite(value) || is_plain(value, 1)) {
+    if (now == NULL || !isfinite(value) || is_plain(value, 1)) {
         return;
     }
     sb_dtype dtype = now->dtype;

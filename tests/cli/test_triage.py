@@ -121,6 +121,13 @@ def test_observed_outputs_are_explained_and_mapped(sb, triage):
     sb("run", "out/case.json", "--backend", "cpu", code=1)
 
 
+def test_wrong_expected_values_blame_no_kernel(triage):
+    case = {"op": "softmax", "shape": [2], "inputs": {"x": 0}, "expected": {"y": [0.5, 0.25]}}
+    done = triage(case, "--backend", "cpu")
+    assert done.result(kernel="reference/f64")["findings"][0]["first"]["ulps"] == 2**52
+    assert [blame["on"] for blame in done.report["blame"]] == ["undecided"]
+
+
 def test_a_known_finding_is_shrunk_and_fails_only_if_strict(sb, triage, vendor):
     rule = {"kernel": "vendor/wrong", "op": "softmax", "kind": "wrong", "reason": "reported"}
     known = ["--known", sb.write("known.json", {"format": 1, "rules": [rule]})]
