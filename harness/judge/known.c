@@ -2,6 +2,7 @@
 #include "harness/judge/known.h"
 
 #include "harness/case/case.h"
+#include "harness/judge/finding.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -138,7 +139,6 @@ static bool finding_fits(const cJSON *rule, const cJSON *finding) {
 }
 
 static void apply_rule(sb_rule *rule, cJSON *result, const cJSON *c, const char *case_json) {
-    rule->jobs++;
     cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         if (allows(rule->fields, "case", result) && case_fits(rule->fields, c) &&
@@ -162,8 +162,13 @@ void sb_set_status(cJSON *result, const char *case_json, sb_known *known, const 
     cJSON *c = findings->child ? cJSON_Parse(case_json) : NULL;
     for (size_t i = 0; i < known->count; i++) {
         const cJSON *rule = known->rules[i].fields;
-        if (allows(rule, "kernel", result) && allows(rule, "op", result) &&
-            versions_apply(rule, environment)) {
+        if (!allows(rule, "kernel", result) || !allows(rule, "op", result)) {
+            continue;
+        }
+        /* A user's rule for other versions has expired; a shipped one is for other machines. */
+        bool current = versions_apply(rule, environment);
+        known->rules[i].jobs += current || !known->rules[i].shipped;
+        if (current) {
             apply_rule(&known->rules[i], result, c, case_json);
         }
     }
@@ -172,6 +177,13 @@ void sb_set_status(cJSON *result, const char *case_json, sb_known *known, const 
     const char *note = sb_get_string(result, "note");
     char *unpromised =
         sb_format("the kernel does not promise run_to_run%s%s", note[0] ? ": " : "", note);
+    bool promised = sb_strings_hold(sb_get(result, "promises"), "run_to_run");
+    if (strict && !promised && findings->child == NULL) {
+        /* Otherwise the verdict would depend on whether a race happened to show. */
+        sb_set_flag(sb_add_finding(result, "nondeterministic", NULL,
+                                   "it did not vary this time, but makes no promise not to"),
+                    "declared", true);
+    }
     bool failed = false;
     cJSON *finding;
     cJSON_ArrayForEach(finding, findings) {
@@ -181,7 +193,6 @@ void sb_set_status(cJSON *result, const char *case_json, sb_known *known, const 
         }
         failed |= strict || sb_get(finding, "known") == NULL;
     }
-    bool promised = sb_strings_hold(sb_get(result, "promises"), "run_to_run");
     sb_set_string(result, "status",
                   failed                         ? "fail"
                   : findings->child || !promised ? "known"

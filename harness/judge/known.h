@@ -10,7 +10,7 @@ typedef struct {
     cJSON *fields; /* validated, with the keys as documented, and every choice as a list */
     char *origin;  /* FILE:LINE */
     bool shipped;
-    int64_t jobs;    /* that it could have applied to: its kernel and op, in its versions */
+    int64_t jobs;    /* that it could have applied to: those of its kernel and op */
     int64_t matches; /* findings that it did apply to */
 } sb_rule;
 

@@ -188,7 +188,7 @@ static void print_every_finding(FILE *out, const sb_report *report, const char *
     }
 }
 
-static void print_strength(FILE *out, const tally *t) {
+static void print_strength(FILE *out, const cJSON *head, const tally *t) {
     if (t->rated == 0) {
         return;
     }
@@ -200,8 +200,9 @@ static void print_strength(FILE *out, const tally *t) {
         sb_print(out, "%" PRId64 " of %" PRId64 " passes are weak evidence against races; ",
                  t->weak, t->rated);
         sb_print(out,
-                 t->escalated ? "%" PRId64 " were also repeated at larger sizes.\n"
-                              : "--tier full repeats them at larger sizes.\n",
+                 sb_get_is(sb_get(head, "cases"), "tier", "smoke")
+                     ? "--tier full repeats them at larger sizes.\n"
+                     : "%" PRId64 " were also repeated at larger sizes.\n",
                  t->escalated);
     }
 }
@@ -250,7 +251,7 @@ void sb_print_summary(FILE *out, const sb_report *report, const char *program, b
         print_failures(out, report, &t.failures, program);
     }
     sb_print(out, "\n");
-    print_strength(out, &t);
+    print_strength(out, report->head, &t);
     sb_print_remarks(out, report->head);
     print_verdict(out, report->head, &t);
     free_groups(&t.kernels);

@@ -165,7 +165,8 @@ __device__ __forceinline__ Index clamp(Index at, Index size) {
     return max(min(at, size - 1), Index(0));
 }
 
-/* Do not test `clamp(at, size) != at` instead: ptxas 13.0 can get that wrong for sm_90. */
+/* Do not test `clamp(at, size) != at` instead. In `strips`, built by nvcc 13.0 for sm_90, that came
+ * out true for every tap, although the PTX was right. */
 __device__ __forceinline__ bool outside(int at, int size) {
     return (unsigned)at >= (unsigned)size;
 }

@@ -130,6 +130,11 @@ def test_an_idle_rule_gets_a_warning(run_with):
     assert re.search(r"warning: rules\.json:4: .*no longer matches.*ticket 12", outcome.out)
 
 
+def test_a_rule_for_other_versions_gets_a_warning(run_with):
+    outcome = run_with({"kernel": "mine/*", "versions": {"cudnn": "8"}}, variant="healthy", code=0)
+    assert "no longer matches" in outcome.out
+
+
 def test_an_intermittent_rule_may_be_idle(run_with):
     outcome = run_with({"kernel": "mine/*", "intermittent": True}, variant="healthy", code=0)
     assert outcome.report["warnings"] == []

@@ -88,7 +88,7 @@ def test_no_promise_is_known_whether_or_not_it_varied(sb, rows, mine):
     ]
     assert "the manual says so (seen to vary in 1)" in outcome.out
     strict = sb.run(rows, *mine("unpromised_varies"), "--strict", code=1)
-    assert strict.result(status="fail")["case"] == "unlucky"
+    assert [r["status"] for r in strict.results] == ["fail"] * 3
 
 
 @pytest.mark.parametrize(
