@@ -1,0 +1,240 @@
+"""Usage: summarize_gpu_runs.py FOLDER
+
+Prints reports/gpu.md from the reports that scripts/record kept. A part with no report is left out.
+"""
+
+import json
+import re
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+STATUSES = ("pass", "fail", "known", "unsupported")
+
+
+def load(folder: Path, pattern: str) -> list[Json]:
+    return [json.loads(path.read_text()) for path in sorted(folder.glob(f"{pattern}.json"))]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    cells = ([str(cell).replace("|", "\\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def machine(report: Json) -> str:
+    environment = report["environment"]
+    cudnn = f", cuDNN {environment['cudnn']}" if environment["cudnn"] else ""
+    gpus = " and ".join(device["name"] for device in environment["devices"]) or "no GPU"
+    return f"{gpus}, driver {environment['driver']}{cudnn}"
+
+
+def backend(result: Json) -> str:
+    return str(result["kernel"].split("/")[0])
+
+
+def judged(report: Json, name: str) -> list[Json]:
+    return [r for r in report["results"] if backend(r) == name and r["status"] != "unsupported"]
+
+
+def smoke(folder: Path) -> Iterator[str]:
+    reports = load(folder, "smoke") + load(folder, "smoke-other")
+    if not reports:
+        return
+    yield "## The smoke tier"
+    yield "`samebits run`, with every default."
+    yield table(
+        ["machine", "cases", *STATUSES, "seconds", "exit"],
+        (
+            [
+                machine(r),
+                r["cases"]["run"],
+                *map(r["summary"].get, STATUSES),
+                r["seconds"],
+                r["exit"],
+            ]
+            for r in reports
+        ),
+    )
+    yield "The cuDNN kernels that were seen to vary, and every mode of those ops:"
+    rows = []
+    for report in reports:
+        jobs = judged(report, "cudnn")
+        ops = {r["op"] for r in jobs if r["distinct"] > 1}
+        ran = Counter((r["op"], r["kernel"]) for r in jobs if r["op"] in ops)
+        varied = Counter((r["op"], r["kernel"]) for r in jobs if r["distinct"] > 1)
+        rows += [
+            [report["environment"]["cudnn"], *key, ran[key], varied[key]] for key in sorted(ran)
+        ]
+    yield table(["cuDNN", "op", "kernel", "cases", "varied in"], rows)
+
+
+def bits(folder: Path) -> Iterator[str]:
+    for report in load(folder, "bits"):
+        scalar = {r["case"]: r["digests"] for r in judged(report, "cpu")}
+        jobs = judged(report, "cuda")
+        same = sum(bool(r["digests"]) and r["digests"] == scalar.get(r["case"]) for r in jobs)
+        yield "## `cuda` against `cpu`"
+        yield (
+            f"{machine(report)}. Over all {report['cases']['run']} shipped cases, {same} of "
+            f"{len(jobs)} `cuda` jobs gave the `cpu` backend's digest for every output. The run "
+            f"took {report['seconds']} s and exited {report['exit']}."
+        )
+
+
+def sanitizer(folder: Path) -> Iterator[str]:
+    rows = []
+    for tool in ("memcheck", "racecheck"):
+        reports = load(folder, f"{tool}-*")
+        jobs = [r for report in reports for r in judged(report, "cuda")]
+        logs = [path.read_text() for path in folder.glob(f"{tool}-*.txt")]
+        counts = [re.search(r"SUMMARY: (\d+)", log) for log in logs]
+        errors = sum(int(count[1]) for count in counts if count) if all(counts) else "unfinished"
+        if reports:
+            kernels = len({(r["op"], r["kernel"]) for r in jobs})
+            failed = sum(r["status"] == "fail" for r in jobs)
+            rows.append([tool, machine(reports[0]), len(jobs), kernels, errors, failed])
+    if rows:
+        yield "## compute-sanitizer"
+        yield "A sample of the smoke tier on `cuda`, each tensor in an allocation of its own size."
+        yield table(
+            ["tool", "machine", "jobs", "op and kernel pairs", "errors", "failed jobs"], rows
+        )
+
+
+def founding(folder: Path) -> Iterator[str]:
+    for report in load(folder, "founding"):
+        groups = defaultdict(list)
+        for result in judged(report, "specimen_cuda"):
+            groups[result["case"].split("-")[1], result["kernel"].split("/")[1]].append(result)
+        rows = []
+        for (number, variant), jobs in sorted(groups.items()):
+            found = {f"{f['kind']} ({f['cause']})" for r in jobs for f in r["findings"][:1]}
+            failed = sum(r["status"] == "fail" for r in jobs)
+            if failed or variant.startswith("healthy"):
+                rows.append([number, variant, f"{failed} of {len(jobs)}", ", ".join(sorted(found))])
+        yield "## The founding faults"
+        yield f"{machine(report)}. The GPU specimens and their twins on the `founding-*` cases."
+        yield table(["report", "kernel", "cases failed", "finding"], rows)
+
+
+def selftest(folder: Path) -> Iterator[str]:
+    for report in load(folder, "selftest"):
+        totals = report["selftest"]["totals"]
+        methods = ("samebits", "allclose", "nmse")
+        jobs = totals["failing_jobs"]
+        yield "## selftest"
+        yield f"{machine(report)}. The GPU specimens on the smoke tier, without the regressions."
+        yield table(
+            ["", "of", "samebits", "two runs and allclose", "NMSE"],
+            [
+                ["specimens found", totals["specimens"], *map(totals["found"].get, methods)],
+                ["false alarms", totals["twin_jobs"], *map(totals["false_alarms"].get, methods)],
+                ["cause named", totals["with_a_cause"], totals["cause_named"], "", ""],
+            ],
+        )
+        yield (
+            f"Job by job, the cause was right {jobs['right_cause']} times, `unknown` "
+            f"{jobs['unknown']} times, and another word {jobs['other_cause']} times. The specimens "
+            "whose commonest cause is not the key's:"
+        )
+        yield table(
+            ["op", "kernel", "key", "named"],
+            (
+                [s["op"], s["kernel"], s["cause"], s["named"]]
+                for s in report["selftest"]["specimens"]
+                if s.get("cause") and s["cause"] != s["named"]
+            ),
+        )
+
+
+def repeats(result: Json) -> str:
+    steps = [
+        f"{s['distinct']} in {s['runs']} at {s['shape']}" for s in result.get("escalation", [])
+    ]
+    return "; ".join([f"{result['distinct']} in {result['runs']} as written", *steps])
+
+
+def triage(folder: Path) -> Iterator[str]:
+    rows = []
+    for name in ("shrink", "escalation", "range"):
+        for report in load(folder, name):
+            log = folder / f"{name}-repro.txt"
+            shrunk = report.get("shrinking") or {}
+            for result in report["results"]:
+                row = [result["case"], result["kernel"], repeats(result)]
+                if result["kernel"] == shrunk.get("kernel"):
+                    row += [
+                        f"{shrunk['kind']} ({shrunk['cause']})",
+                        report["smallest"]["shape"],
+                        report["seconds"],
+                        log.read_text().splitlines()[-1] if log.exists() else "",
+                    ]
+                rows.append(row + [""] * (7 - len(row)))
+            where = machine(report)
+    if rows:
+        yield "## triage"
+        yield (
+            f"{where}. `wrong-dims` is a softmax of [64, 128, 1024]. The seconds are the whole "
+            "command's. A reproducer exits 1 when it shows the fault."
+        )
+        header = [
+            "case",
+            "kernel",
+            "distinct results",
+            "finding",
+            "smallest",
+            "seconds",
+            "reproducer",
+        ]
+        yield table(header, rows)
+
+
+def bench(folder: Path) -> Iterator[str]:
+    for report in load(folder, "bench"):
+        rows = []
+        for case in dict.fromkeys(r["case"] for r in report["results"]):
+            ours = [r for r in judged(report, "cuda") if r["case"] == case]
+            theirs = [r["milliseconds"] for r in judged(report, "cudnn") if r["case"] == case]
+            slowest = max(r["milliseconds"] for r in ours)
+            versus = [min(theirs), f"{min(theirs) / slowest:.2f}"] if theirs else ["", ""]
+            rows.append([case, ours[0]["copy_milliseconds"], slowest, *versus])
+        yield "## Speed"
+        yield (
+            f"{machine(report)}. `samebits bench` on the cases in `bench/`: medians of 20 runs, in "
+            "ms. Our slowest variant stands against cuDNN's fastest, nondeterministic ones included. "
+            "The copy moves as many bytes as the op's inputs and required outputs hold."
+        )
+        yield table(["case", "copy", "cuda", "cuDNN", "speed ratio"], rows)
+
+
+def seeds(folder: Path) -> Iterator[str]:
+    reports = load(folder, "seed-*")
+    if reports:
+        counts = {status: sum(r["summary"][status] for r in reports) for status in STATUSES}
+        yield "## False alarms"
+        yield (
+            f"{machine(reports[0])}. The smoke tier ({reports[0]['cases']['run']} cases) with "
+            f"{len(reports)} different seeds and 5 repeats, on `cpu`, `cuda`, `cudnn` and the GPU "
+            f"specimens' healthy twins: {counts['pass']} jobs passed, {counts['known']} were known "
+            f"and {counts['fail']} failed. {sum(r['exit'] == 0 for r in reports)} runs exited 0."
+        )
+
+
+def main() -> int:
+    if len(sys.argv) != 2:
+        print(__doc__, file=sys.stderr)
+        return 2
+    parts: list[Callable[[Path], Iterator[str]]]
+    parts = [smoke, bits, sanitizer, founding, selftest, seeds, triage, bench]
+    blocks = ["# Results on a GPU", "`scripts/record` makes these runs and prints this page."]
+    blocks += [block for part in parts for block in part(Path(sys.argv[1]))]
+    print("\n\n".join(blocks))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
