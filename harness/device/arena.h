@@ -31,6 +31,9 @@ typedef struct {
     int64_t masks;      /* where its masks start in sb_arena.masks; -1 if it has no gaps */
     sb_region_use use;
     sb_dtype dtype;
+    /* Bits flipped in this region's guard byte. If all guards were alike, copying one tensor's
+     * guard over another's, as a copy in whole vectors does, would change nothing. */
+    uint8_t guard_flips;
 } sb_region;
 
 /* What all runs since the first did to one region. */
@@ -70,6 +73,10 @@ typedef struct {
 
 SB_INLINE uint64_t sb_repeat_byte(uint8_t byte) {
     return 0x0101010101010101ULL * byte;
+}
+
+SB_INLINE uint64_t sb_guard_word(const sb_region *region, sb_poison poison) {
+    return sb_repeat_byte(poison.guard ^ region->guard_flips);
 }
 
 /* A bit for each of the chunk's bytes that belongs to the tensor. */
@@ -141,7 +148,7 @@ SB_INLINE void sb_stage_chunk(const sb_arena *arena, const sb_region *region, in
     if (owned != 0xFFFF) {
         for (int h = 0; h < 2; h++) {
             uint64_t mask = sb_byte_mask(owned >> 8 * h);
-            value.half[h] = (value.half[h] & mask) | (sb_repeat_byte(poison.guard) & ~mask);
+            value.half[h] = (value.half[h] & mask) | (sb_guard_word(region, poison) & ~mask);
         }
     }
     arena->live[chunk] = value;
@@ -181,7 +188,7 @@ SB_INLINE sb_chunk_report sb_inspect_chunk(const sb_arena *arena, const sb_regio
     if (owned != 0xFFFF) {
         for (int h = 0; h < 2; h++) {
             uint64_t mask = sb_byte_mask(owned >> 8 * h);
-            uint64_t stray = (value.half[h] ^ sb_repeat_byte(poison.guard)) & ~mask;
+            uint64_t stray = (value.half[h] ^ sb_guard_word(region, poison)) & ~mask;
             report.changed[SB_GUARD_DAMAGE] |= sb_nonzero_bytes(stray) << 8 * h;
             value.half[h] &= mask;
         }

@@ -20,6 +20,8 @@ static sb_region *add_region(sb_floor_plan *floor, int tensor, sb_region_use use
     floor->tensor_of[arena->region_count] = tensor;
     sb_region *region = &arena->regions[arena->region_count++];
     *region = (sb_region){.first_chunk = arena->chunk_count, .masks = -1, .use = use};
+    /* An input's guards keep the plain poison, so that a stray read meets a NaN. */
+    region->guard_flips = use == SB_REGION_INPUT ? 0 : (uint8_t)arena->region_count;
     region->begin = region->first_chunk * SB_CHUNK + GUARD + offset;
     region->end = region->begin + bytes;
     region->end_chunk = arena->chunk_count = aligned(region->end + GUARD) / SB_CHUNK;

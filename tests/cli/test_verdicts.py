@@ -45,6 +45,19 @@ def test_one_element_past_the_end_is_caught(sb, rows, mine, repeats):
     assert (finding["kind"], finding["byte_offset"]) == ("out_of_bounds", 3 * 7 * 4)
 
 
+@pytest.mark.parametrize(
+    ("geometry", "kinds"),
+    [
+        ({"shape": [8]}, []),
+        ({"shape": [7]}, ["out_of_bounds"]),
+        ({"shape": [2, 4], "strides": {"x": [8, 1], "y": [8, 1]}}, ["out_of_bounds"]),
+    ],
+)
+def test_copying_an_inputs_guard_over_an_outputs_is_caught(sb, plugin, geometry, kinds):
+    path = sb.cases({"op": "dropout", "params": {"p": 0}, **geometry})
+    assert sb.run(path, "--plugin", plugin("copier"), code=len(kinds)).kinds() == kinds
+
+
 def test_exact_allocations_change_no_result(sb, rows, mine):
     plain, apart = (
         [r["digests"] for r in sb.run(rows, *mine("healthy"), *option, code=0).results]
