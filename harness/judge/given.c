@@ -110,9 +110,9 @@ sb_status sb_judge_observed(sb_job *job, sb_message *why) {
         sb_outcome_count(outcome, hash);
     }
     sb_status status = sb_judge_outcome(job, why);
-    /* Outputs reveal a mask only where the input is not zero, so only then is it tested. */
-    if (status == SB_OK && !job->troubled && job->mask.data != NULL && sb_mask_is_whole(job)) {
-        sb_report_mask(job, sb_test_mask(&job->mask, 1 - sb_drop_rate(&c->spec)));
+    if (status == SB_OK && !job->troubled && job->mask.data != NULL) {
+        sb_report_mask(job, sb_test_observed_mask(job));
+        sb_note_check(job, "dropout_contract");
     }
     return status;
 }

@@ -3,6 +3,7 @@
 #include "harness/judge/checks.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 double sb_drop_rate(const sb_spec *spec) {
     const sb_randomness *randomness = spec->op->randomness;
@@ -82,19 +83,27 @@ sb_status sb_recover_mask(sb_job *job, int seed_step, sb_array *mask, sb_message
     return status;
 }
 
-bool sb_mask_is_whole(const sb_job *job) {
+sb_explanation sb_test_observed_mask(const sb_job *job) {
     const sb_spec *spec = sb_job_spec(job);
-    if (revealing_output(spec, &job->plan) == mask_tensor(spec)) {
-        return true;
-    }
-    const sb_array *input =
-        &job->fixture->inputs.at[sb_op_tensor(spec->op, spec->op->randomness->probe_input)];
-    for (int64_t i = 0; i < input->count; i++) {
-        if (sb_at(input, i) == 0) {
-            return false;
+    sb_array shown = job->mask;
+    if (revealing_output(spec, &job->plan) != mask_tensor(spec)) {
+        const sb_array *input =
+            &job->fixture->inputs.at[sb_op_tensor(spec->op, spec->op->randomness->probe_input)];
+        shown =
+            (sb_array){.dtype = SB_U8, .rank = 1, .data = sb_calloc((size_t)input->count + 1, 1)};
+        for (int64_t i = 0; i < input->count; i++) {
+            if (sb_at(input, i) != 0) {
+                sb_put(&shown, shown.count++, sb_at(&job->mask, i));
+            }
         }
+        shown.shape[0] = shown.count;
     }
-    return true;
+    sb_explanation tested =
+        sb_test_mask(shown.count == job->mask.count ? &job->mask : &shown, 1 - sb_drop_rate(spec));
+    if (shown.data != job->mask.data) {
+        free(shown.data);
+    }
+    return tested;
 }
 
 static sb_status evaluate_own_mask(sb_job *job, sb_message *why) {

@@ -18,8 +18,9 @@ sb_status sb_check_judgeable(sb_job *job, sb_message *why);
  * nothing reveals it. */
 sb_status sb_recover_mask(sb_job *job, int seed_step, sb_array *mask, sb_message *why);
 
-/* For outputs observed elsewhere: whether they reveal every element's fate. */
-bool sb_mask_is_whole(const sb_job *job);
+/* Tests the mask of outputs observed elsewhere. Without the mask itself, they show the fate of only
+ * those elements whose input is not zero. */
+sb_explanation sb_test_observed_mask(const sb_job *job);
 
 /* Whether some run dropped other elements than the first did. */
 bool sb_mask_varied(const sb_spec *spec, const sb_outcome *outcome);

@@ -1,5 +1,6 @@
 """Each kind of finding, promises, and results that a case brings with it."""
 
+import random
 import re
 import struct
 
@@ -156,6 +157,16 @@ def test_observed_files_are_judged_as_runs(sb, runs, kinds, distinct):
     result = outcome.result(kernel="observed/default")
     assert (result["runs"], result["distinct"]) == (len(runs), distinct)
     assert outcome.kinds(kernel="observed/default") == kinds
+
+
+@pytest.mark.parametrize(("keep_rate", "causes"), [(0.5, []), (0, ["rng_rate"]), (1, ["rng_rate"])])
+def test_an_observed_mask_is_tested_where_the_input_is_not_zero(sb, keep_rate, causes):
+    draws = random.Random(1)
+    x = [draws.choice([0, 1]) for _ in range(400)]
+    y = [2 * value * (draws.random() < keep_rate) for value in x]
+    case = {"op": "dropout", "shape": [400], "inputs": {"x": x}, "observed": {"y": {"values": y}}}
+    result = sb.run(sb.cases(case), *CPU, code=len(causes)).result(kernel="observed/default")
+    assert [finding["cause"] for finding in result["findings"]] == causes
 
 
 def test_signed_zeros_are_both_right_but_differ_between_runs(sb):
