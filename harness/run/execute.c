@@ -61,6 +61,10 @@ void sb_session_record(sb_session *session, size_t rank, const cJSON *result) {
     if (count != &counts->unsupported && !sb_strings_hold(session->executed, kernel)) {
         sb_append_string(session->executed, kernel);
     }
+    if (count == &counts->unsupported && strcmp(kernel, "observed/default") == 0) {
+        sb_session_missed(session, "case %s: its observed outputs were not judged: %s",
+                          sb_get_string(result, "case"), sb_get_string(result, "reason"));
+    }
     sb_journal_result(&session->journal, rank, result);
 }
 

@@ -169,6 +169,11 @@ def test_an_observed_mask_is_tested_where_the_input_is_not_zero(sb, keep_rate, c
     assert [finding["cause"] for finding in result["findings"]] == causes
 
 
+def test_observed_outputs_that_cannot_be_judged_leave_the_run_incomplete(sb):
+    case = {"op": "bias_dropout_add_layer_norm", "shape": [2], "observed": {"y": {"values": [9, 9]}}}
+    assert "observed outputs were not judged" in sb.run(sb.cases(case), *CPU, code=3).out
+
+
 def test_signed_zeros_are_both_right_but_differ_between_runs(sb):
     case = {"op": "reduce", "shape": [2], "inputs": {"x": [1, -1]}}
     sb.run(sb.cases({**case, "observed": {"y": {"values": [-0.0]}}}), *CPU, code=0)
