@@ -13,6 +13,9 @@ static const int64_t sizes[] = {1 << 14, 1 << 19, 1 << 22};
 
 /* Why repeats of this case could have missed a fault in ordering; NULL if there is no reason. */
 static const char *weakness(const sb_job *job) {
+    if (job->outcome.runs < 2) {
+        return "one run has nothing to differ from";
+    }
     if (job->truth->sums > 0 && job->truth->order_sensitive == 0) {
         return "no sum on these inputs depends on its order";
     }
@@ -96,14 +99,14 @@ static sb_status escalate(sb_job *job, sb_message *why) {
 }
 
 sb_status sb_check_strength(sb_job *job, sb_message *why) {
-    if (job->outcome.varied || job->outcome.runs < 2 || job->subject->module->scalar) {
+    if (job->outcome.varied || job->subject->module->scalar) {
         return SB_OK;
     }
     const char *weak = weakness(job);
     cJSON *strength = sb_object_at(job->result, "strength");
     /* Each run after the first is one more chance to differ from it. */
     double chances = (double)job->outcome.runs - 1;
-    sb_set_measure(strength, "flake_rate_below", 1 - pow(0.05, 1 / chances));
+    sb_set_measure(strength, "flake_rate_below", chances > 0 ? 1 - pow(0.05, 1 / chances) : 1);
     sb_set_int(strength, "order_sensitive_sums", job->truth->order_sensitive);
     sb_set_flag(strength, "weak", weak != NULL);
     if (weak != NULL) {

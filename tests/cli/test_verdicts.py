@@ -85,6 +85,13 @@ def test_variation_shows_both_bit_patterns_and_the_runs(sb, rows, mine):
     assert int(high, 16) - int(low, 16) == 1
 
 
+def test_a_single_run_is_marked_as_no_evidence_of_repeating(sb, rows, mine):
+    outcome = sb.run(rows, *mine("varies"), "--repeat", 1, code=0)
+    strength = outcome.result(case="unlucky")["strength"]
+    assert (strength["weak"], strength["flake_rate_below"]) == (True, 1)
+    assert "3 of 3 passes are weak" in outcome.out
+
+
 def test_like_failures_are_abridged_unless_verbose(sb, mine):
     path = sb.cases({"op": "softmax", "shape": [2, 7], "sweep": {"seed": [1, 2, 3, 4, 5]}})
     brief = sb.run(path, *mine("overruns"), code=1).out
