@@ -43,6 +43,21 @@ static sb_status derive_larger(const sb_fixture *parent, sb_fixture *derived, in
     return sb_fixture_resolve(derived);
 }
 
+/* Declining to promise excuses another order of summing, not a race that loses terms. */
+static sb_status check_extremes(sb_job *job, sb_trial *trial, const sb_outcome *outcome,
+                                const sb_explanation *explanation, sb_message *why) {
+    sb_related_outputs related = {.fixture = trial->fixture,
+                                  .outputs = &outcome->low,
+                                  .bound = SB_WORST_CASE,
+                                  .check = "escalation",
+                                  .context = "in some run at that size, ",
+                                  .explanation = explanation,
+                                  .regenerable = true};
+    sb_status status = sb_check_related(job, &related, why);
+    related.outputs = &outcome->high;
+    return status == SB_OK && !job->troubled ? sb_check_related(job, &related, why) : status;
+}
+
 static sb_status report_larger(sb_job *job, sb_trial *trial, const sb_outcome *outcome,
                                sb_message *why) {
     sb_variation variation = {.trial = trial,
@@ -57,7 +72,9 @@ static sb_status report_larger(sb_job *job, sb_trial *trial, const sb_outcome *o
     job->plan.promises = trial->plan.promises | job->fixture->c.require;
     sb_report_variation(job, outcome, trial->fixture, &explanation);
     job->plan.promises = promises;
-    return status;
+    bool suspect = status == SB_OK && !job->troubled && !sb_mask_is_own(job) &&
+                   !sb_cause_is(&explanation, "summation_order");
+    return suspect ? check_extremes(job, trial, outcome, &explanation, why) : status;
 }
 
 static sb_status repeat_larger(sb_job *job, int64_t size, bool *varied, sb_message *why) {

@@ -97,6 +97,8 @@ static void spoil(const sb_call *call, float *x, float *y, int64_t count) {
         y[1] = nextafterf(y[1], 1);
     } else if (ACTS("one_ulp_up") || (ACTS("minds_batch") && count == UNLUCKY)) {
         y[1] = nextafterf(y[1], 1);
+    } else if (count > 1000 && strcmp(call->kernel->variant, "unpromised_races") == 0) {
+        y[1] *= (float)(calls++ % 5 != 1);
     } else if (ACTS("overruns")) {
         y[count] = 1;
     } else if (ACTS("changes_input")) {
@@ -149,7 +151,7 @@ static void list(const sb_problem *problem, sb_kernel_sink *sink) {
                       "skips_last_row unpromised unpromised_varies unpromised_wrong crashes "
                       "crashes_in_prepare forks_and_crashes hangs exits is_killed prints rounds "
                       "rounds_and_declines declines errs errs_silently has_no_memory "
-                      "wants_terabytes remembers healthy";
+                      "wants_terabytes remembers unpromised_races healthy";
     char *rest = NULL;
     for (char *name = strtok_r(variants, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
         sb_kernel kernel = {.op = "softmax", .variant = name, .prepare = prepare, .run = run};
