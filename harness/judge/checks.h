@@ -36,6 +36,9 @@ sb_explanation sb_job_explain(const sb_job *job, const sb_case *c, const sb_eval
 
 bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard);
 
+/* For observed outputs: explains vague findings by printed digits or by inputs left out. */
+void sb_suspect_pasting(sb_job *job);
+
 /* Outputs of a related case, to be held to its truth. */
 typedef struct {
     sb_fixture *fixture;

@@ -110,6 +110,9 @@ sb_status sb_judge_observed(sb_job *job, sb_message *why) {
         sb_outcome_count(outcome, hash);
     }
     sb_status status = sb_judge_outcome(job, why);
+    if (status == SB_OK) {
+        sb_suspect_pasting(job);
+    }
     if (status == SB_OK && !job->troubled && job->mask.data != NULL) {
         sb_report_mask(job, sb_test_observed_mask(job));
         sb_note_check(job, "dropout_contract");

@@ -10,6 +10,7 @@ harness_sources += files(
   'mask.c',
   'mask_tests.c',
   'memory.c',
+  'pasted.c',
   'peers.c',
   'promises.c',
   'strength.c',

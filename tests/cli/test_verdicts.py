@@ -188,6 +188,23 @@ def test_observed_outputs_that_cannot_be_judged_leave_the_run_incomplete(sb):
     assert "observed outputs were not judged" in sb.run(sb.cases(case), *CPU, code=3).out
 
 
+@pytest.mark.parametrize(
+    ("changes", "y", "cause", "words"),
+    [
+        ({}, [0.2689, 0.7311, 0.5, 0.5], "rounded_values", "only 4 digits"),
+        ({"dtype": "f64"}, [0.268941, 0.731059, 0.5, 0.5], "rounded_values", "only 6 digits"),
+        ({"dtype": "f64"}, [0.047426, 0.119203, 0.952574, 0.880797], "wrong_dims", "over dim 0"),
+        ({"inputs": {}}, [0.26894143, 0.7310586, 0.5, 0.5], "unknown", "inputs at random"),
+    ],
+)
+def test_slips_in_pasting_observed_values_are_named(sb, changes, y, cause, words):
+    case = {"op": "softmax", "shape": [2, 2], "inputs": {"x": [1, 2, 4, 4]}, **changes}
+    outcome = sb.run(sb.cases({**case, "observed": {"y": {"values": y}}}), *CPU, code=1)
+    [finding] = outcome.result(kernel="observed/default")["findings"]
+    assert finding["cause"] == cause
+    assert words in finding["message"]
+
+
 def test_signed_zeros_are_both_right_but_differ_between_runs(sb):
     case = {"op": "reduce", "shape": [2], "inputs": {"x": [1, -1]}}
     sb.run(sb.cases({**case, "observed": {"y": {"values": [-0.0]}}}), *CPU, code=0)
