@@ -62,8 +62,16 @@ static sb_status open_neighbour(sb_job *job, sb_message *why) {
     return status == SB_UNSUPPORTED ? SB_OK : status;
 }
 
+/* A kernel that keeps finishing its runs has not hung, however many were asked for. So they stop
+ * with time left to judge them. */
 static sb_status other_runs(sb_job *job, sb_message *why) {
-    return sb_repeat_rest(&job->trial, runs_wanted(job), &job->outcome, why);
+    double timeout = sb_get_number(job->request, "timeout");
+    job->outcome.deadline = timeout > 0 ? sb_now() + 0.75 * timeout : 0;
+    sb_status status = sb_repeat_rest(&job->trial, runs_wanted(job), &job->outcome, why);
+    if (status == SB_OK && job->outcome.runs < runs_wanted(job)) {
+        sb_set_int(job->result, "runs_wanted", runs_wanted(job));
+    }
+    return status;
 }
 
 static sb_status describe_outcome(sb_job *job, sb_message *why) {
@@ -157,7 +165,8 @@ static sb_status conclude(sb_job *job, sb_status status, const sb_message *why) 
 sb_status sb_judge_kernel(sb_job *job, sb_message *why) {
     sb_status status = take_steps(job, running, why);
     status = status == SB_OK ? take_steps(job, judging, why) : status;
-    status = status == SB_OK && !sb_get_flag(job->request, "plain") ? probe(job, why) : status;
+    bool plain = sb_get_flag(job->request, "plain") || sb_get(job->result, "runs_wanted") != NULL;
+    status = status == SB_OK && !plain ? probe(job, why) : status;
     return conclude(job, status, why);
 }
 

@@ -131,7 +131,7 @@ bool sb_mask_varied(const sb_spec *spec, const sb_outcome *outcome) {
     const char *probe = spec->op->randomness->probe_output;
     int t = mask_tensor(spec);
     t = outcome->low.at[t].data == NULL && probe != NULL ? sb_op_tensor(spec->op, probe) : t;
-    for (int64_t i = 0; i < outcome->low.at[t].count; i++) {
+    for (int64_t i = 0; outcome->low.at[t].data != NULL && i < outcome->low.at[t].count; i++) {
         if ((sb_at(&outcome->low.at[t], i) == 0) != (sb_at(&outcome->high.at[t], i) == 0)) {
             return true;
         }

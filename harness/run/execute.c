@@ -3,6 +3,7 @@
 
 #include "harness/report/progress.h"
 
+#include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -64,6 +65,12 @@ void sb_session_record(sb_session *session, size_t rank, const cJSON *result) {
     if (count == &counts->unsupported && strcmp(kernel, "observed/default") == 0) {
         sb_session_missed(session, "case %s: its observed outputs were not judged: %s",
                           sb_get_string(result, "case"), sb_get_string(result, "reason"));
+    }
+    if (sb_get(result, "runs_wanted") != NULL) {
+        sb_session_missed(session,
+                          "case %s: %s made %" PRId64 " of %" PRId64 " runs within --timeout",
+                          sb_get_string(result, "case"), kernel, sb_get_int(result, "runs"),
+                          sb_get_int(result, "runs_wanted"));
     }
     sb_journal_result(&session->journal, rank, result);
 }

@@ -13,6 +13,7 @@
  *   kernels    globs that choose the kernels; all of them if absent
  *   skip       kernels that are done already
  *   repeats    overrides the case's; for host kernels, host_repeats overrides both
+ *   timeout    the seconds that one job may take
  *   escalate   also repeat the op at growing sizes
  *   thorough   spend more on naming causes, and probe large cases too
  *   plain      judge the case as written, and no related case

@@ -67,6 +67,9 @@ sb_status sb_repeat_rest(sb_trial *trial, int64_t runs, sb_outcome *outcome, sb_
             return status;
         }
         count_runs(trial, tallies, count, outcome);
+        if (outcome->deadline > 0 && sb_now() > outcome->deadline) {
+            break;
+        }
     }
     for (int r = 0; r < trial->floor.arena.region_count; r++) {
         outcome->varied |= outcome->damage[r].varied != 0;

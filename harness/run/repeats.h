@@ -19,6 +19,7 @@ typedef struct {
 } sb_distinct;
 
 typedef struct {
+    double deadline; /* if set, no batch of runs but the first starts after this time */
     int64_t runs;
     sb_arrays first;       /* the first run's outputs */
     bool varied;           /* some run's bytes differed */

@@ -232,6 +232,7 @@ sb_exit sb_session_open(sb_session *session) {
 
     session->request = cJSON_CreateObject();
     sb_set_int(session->request, "repeats", settings->repeats);
+    sb_set_measure(session->request, "timeout", settings->timeout);
     sb_set_flag(session->request, "escalate", settings->tier > SB_SMOKE);
     if (settings->kernels != NULL) {
         sb_set(session->request, "kernels", cJSON_Duplicate(settings->kernels, true));

@@ -92,6 +92,17 @@ def test_a_single_run_is_marked_as_no_evidence_of_repeating(sb, rows, mine):
     assert "3 of 3 passes are weak" in outcome.out
 
 
+@pytest.mark.parametrize(("variant", "code"), [("healthy", 3), ("varies", 1)])
+def test_more_repeats_than_fit_the_timeout_are_no_hang(sb, mine, variant, code):
+    path = sb.cases({"op": "softmax", "shape": [3, 7]})
+    options = ["--repeat", 10**7, "--timeout", 3, "--tier", "full"]
+    outcome = sb.run(path, *mine(variant), *options, code=code)
+    assert "escalation" not in outcome.result()
+    assert "timeout" not in outcome.kinds()
+    assert 100 < outcome.result()["runs"] < outcome.result()["runs_wanted"] == 10**7
+    assert "runs within --timeout" in outcome.out
+
+
 def test_like_failures_are_abridged_unless_verbose(sb, mine):
     path = sb.cases({"op": "softmax", "shape": [2, 7], "sweep": {"seed": [1, 2, 3, 4, 5]}})
     brief = sb.run(path, *mine("overruns"), code=1).out
@@ -184,7 +195,11 @@ def test_an_observed_mask_is_tested_where_the_input_is_not_zero(sb, keep_rate, c
 
 
 def test_observed_outputs_that_cannot_be_judged_leave_the_run_incomplete(sb):
-    case = {"op": "bias_dropout_add_layer_norm", "shape": [2], "observed": {"y": {"values": [9, 9]}}}
+    case = {
+        "op": "bias_dropout_add_layer_norm",
+        "shape": [2],
+        "observed": {"y": {"values": [9, 9]}},
+    }
     assert "observed outputs were not judged" in sb.run(sb.cases(case), *CPU, code=3).out
 
 
