@@ -71,7 +71,8 @@ sb_status sb_recover_mask(sb_job *job, int seed_step, sb_array *mask, sb_message
         revealed = &probed.at[t];
     }
     if (status == SB_OK && revealed->data == NULL) {
-        status = sb_say(why, SB_UNSUPPORTED, "the kernel's outputs depend on the seed");
+        status = SB_UNSUPPORTED;
+        sb_say(why, status, "the kernel's outputs depend on the seed");
     }
     if (status == SB_OK && !sb_array_init(mask, &spec->tensors[t], SB_U8)) {
         status = sb_no_memory(why, "a mask");
