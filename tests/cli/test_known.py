@@ -109,7 +109,8 @@ def test_versions_come_from_the_environment(run_with, installed, code):
     rule = {"versions": {"cudnn": {"from": "9.2", "to": "9.14"}}}
     outcome = run_with(rule, env={"MINE_CUDNN": installed}, code=code)
     assert outcome.report["environment"]["cudnn"] == installed
-    assert outcome.report["warnings"] == []
+    expired = [text for text in outcome.report["warnings"] if "no longer matches" in text]
+    assert len(expired) == code
 
 
 def test_a_crash_can_be_known(run_with):
