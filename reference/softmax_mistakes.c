@@ -5,6 +5,7 @@
 
 enum {
     UNSHIFTED = SB_FAITHFUL + 1,
+    MAX_FROM_ZERO,
     FOLDED_SHIFT,
     NARROW_SUM,
     OTHER_FORM,
@@ -54,15 +55,34 @@ static bool sums_a_fixed_size(const sb_eval *eval, const sb_array *outputs,
     return false;
 }
 
+/* One zero is too little for a model to be believed, but here nothing else gives it. */
+static bool averages_nothing_to_zero(const sb_eval *eval, const sb_array *outputs,
+                                     const uint8_t *const *wrong) {
+    const sb_op *op = eval->spec->op;
+    int loss = sb_op_tensor(op, "loss");
+    if (loss < 0 || wrong[loss] == NULL || wrong[sb_op_tensor(op, "y")] != NULL) {
+        return false;
+    }
+    const sb_array *labels = &eval->inputs[sb_op_tensor(op, "labels")];
+    int64_t ignored = eval->spec->params[sb_op_param(op, "ignore_index")].ints[0];
+    for (int64_t row = 0; row < labels->count; row++) {
+        if (sb_at(labels, row) != (double)ignored) {
+            return false;
+        }
+    }
+    return isnan(eval->truth[loss].value[0]) && sb_at(&outputs[loss], 0) == 0;
+}
+
 static const sb_mistake list[] = {
     {"overflow", "matches exp(x) taken without subtracting the row's max", UNSHIFTED},
     {"overflow", "matches the log of a softmax that has underflowed", LOG_OF_SOFTMAX},
+    {"wrong_initial_value", "matches a row's max that starts from 0", MAX_FROM_ZERO},
     {"low_precision", "matches x - (max + log(sum)), which loses the sum at a large common offset",
      FOLDED_SHIFT},
     {"low_precision", "matches a running sum of the exponentials in %s", NARROW_SUM,
      SB_EACH_NARROWER},
     {"wrong_convention", "matches the op with softmax and log_softmax exchanged", OTHER_FORM},
-    {"ignored_input", "matches a mean that also counts the rows labelled ignore_index",
+    {"wrong_convention", "matches a mean that also counts the rows labelled ignore_index",
      MEAN_OF_ALL_ROWS},
     {"ignored_input", "matches a gradient that does not skip the rows labelled ignore_index",
      IGNORED_ROWS_COUNT},
@@ -70,6 +90,9 @@ static const sb_mistake list[] = {
     {"dropped_tail",
      "each row is the softmax of only its first part, whose length is a power of two",
      .recognise = sums_a_fixed_size},
+    {"wrong_convention",
+     "a mean of no rows is 0, not NaN, as when the divisor counts ignored rows or is at least 1",
+     .recognise = averages_nothing_to_zero},
     {0},
 };
 
@@ -98,7 +121,7 @@ static sb_real exponential(const model *m, int64_t j) {
 
 static void start_row(model *m, int64_t row) {
     m->start = sb_row_start(&m->rows, row);
-    m->shift = m->twist == UNSHIFTED ? 0 : -INFINITY;
+    m->shift = m->twist == UNSHIFTED || m->twist == MAX_FROM_ZERO ? 0 : -INFINITY;
     for (int64_t j = 0; m->twist != UNSHIFTED && j < m->rows.length; j++) {
         m->shift = fmax(m->shift, at(m, 0, j));
     }

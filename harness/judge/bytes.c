@@ -79,8 +79,12 @@ sb_status sb_check_bytes(sb_job *job, sb_message *why) {
                               .outcome = outcome,
                               .truth = job->truth,
                               .accumulator = job->plan.accumulator,
+                              .budget = sb_job_budget(job, &job->fixture->c),
                               .mask_varied = sb_mask_varied(sb_job_spec(job), outcome)};
     sb_status status = sb_explain_variation(&variation, &job->variation, why);
+    if (status == SB_OK && sb_cause_is(&job->variation, "overread")) {
+        sb_suspect_alignment(job, &job->variation);
+    }
     sb_report_variation(job, outcome, NULL, &job->variation);
     return status;
 }

@@ -30,9 +30,13 @@ sb_check_fn sb_check_strength; /* strength.c */
 
 /* What the job's outputs are held to on the case as written. */
 sb_standard sb_job_standard(const sb_job *job);
-/* Names the cause of wrong outputs, with as much work as the request allows. */
+/* How much work the request allows for naming a cause on this case. */
+int64_t sb_job_budget(const sb_job *job, const sb_case *c);
+/* Names the cause of wrong outputs. */
 sb_explanation sb_job_explain(const sb_job *job, const sb_case *c, const sb_eval *truth,
                               const sb_arrays *outputs, sb_standard standard);
+/* Replaces an explanation that no model backs, if aligning the input's rows mends the result. */
+void sb_suspect_alignment(sb_job *job, sb_explanation *explanation);
 
 bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard);
 

@@ -1,6 +1,8 @@
 /* Does it stay in its memory? Unwritten outputs, guard bytes and inputs. */
 #include "harness/judge/checks.h"
 
+#include "harness/triage/failing.h"
+
 #include <inttypes.h>
 
 static bool holds_poison(const sb_array *array, int64_t index, uint8_t poison) {
@@ -89,6 +91,23 @@ static sb_explanation explain_tail(const sb_array *marks, int64_t count, int64_t
     return sb_unexplained;
 }
 
+/* `zeroed` are the outputs of a run that began with zeros in them. */
+static sb_explanation explain_unwritten(const sb_job *job, const sb_arrays *zeroed) {
+    sb_arrays nonempty = {0};
+    bool only_when_empty = sb_run_nonempty(job->subject, job->fixture, &nonempty) &&
+                           !any_poison(&nonempty, sb_baseline.poison.output);
+    sb_arrays_free(&nonempty);
+    if (only_when_empty) {
+        return sb_explanation_of("empty_tensor",
+                                 "all are written once the dims of size 0 have size 1");
+    }
+    sb_standard standard = sb_job_standard(job);
+    return sb_outputs_are_right(job->truth, zeroed, standard)
+               ? sb_explanation_of("uninitialized_read",
+                                   "the result is right only if the output held zeros")
+               : sb_job_explain(job, &job->fixture->c, job->truth, zeroed, standard);
+}
+
 sb_status sb_check_unwritten(sb_job *job, sb_message *why) {
     sb_arrays zeroed = {0};
     sb_explanation general = sb_unexplained;
@@ -102,11 +121,7 @@ sb_status sb_check_unwritten(sb_job *job, sb_message *why) {
         }
         if (zeroed.at[t].data == NULL &&
             (status = run_with_poison(job, 0, &zeroed, why)) == SB_OK) {
-            sb_standard standard = sb_job_standard(job);
-            general = sb_outputs_are_right(job->truth, &zeroed, standard)
-                          ? sb_explanation_of("uninitialized_read",
-                                              "the result is right only if the output held zeros")
-                          : sb_job_explain(job, &job->fixture->c, job->truth, &zeroed, standard);
+            general = explain_unwritten(job, &zeroed);
         }
         cJSON *finding = SB_FINDING(job, "unwritten", sb_job_spec(job)->tensors[t].name,
                                     "%" PRId64 " of %" PRId64 " elements are never written", count,

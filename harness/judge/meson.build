@@ -1,4 +1,5 @@
 harness_sources += files(
+  'alignment.c',
   'bytes.c',
   'contract.c',
   'effects.c',

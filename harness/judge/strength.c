@@ -63,6 +63,7 @@ static sb_status report_larger(sb_job *job, sb_trial *trial, const sb_outcome *o
     sb_variation variation = {.trial = trial,
                               .outcome = outcome,
                               .accumulator = trial->plan.accumulator,
+                              .budget = sb_job_budget(job, &trial->fixture->c),
                               .mask_varied = sb_mask_varied(&trial->spec, outcome)};
     sb_explanation explanation = sb_unexplained;
     sb_status status = sb_fixture_truth(trial->fixture, &variation.truth, why);

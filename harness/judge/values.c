@@ -32,11 +32,18 @@ sb_standard sb_job_standard(const sb_job *job) {
                          sb_inputs_are_random(&job->fixture->c) ? SB_TYPICAL : SB_WORST_CASE};
 }
 
+int64_t sb_job_budget(const sb_job *job, const sb_case *c) {
+    enum { THOROUGH = 1 << 27, PLAIN = 1 << 21, EVALUATIONS = 128, LARGEST_SEARCHED = 1 << 18 };
+    /* Many faults first show just past 2^16 elements, so cases of that size get a whole search. */
+    int64_t size = sb_element_count(&c->spec.tensors[0]);
+    int64_t plain = PLAIN + (size <= LARGEST_SEARCHED ? EVALUATIONS * size : 0);
+    return sb_get_flag(job->request, "thorough") ? THOROUGH : plain;
+}
+
 sb_explanation sb_job_explain(const sb_job *job, const sb_case *c, const sb_eval *truth,
                               const sb_arrays *outputs, sb_standard standard) {
-    int64_t budget = sb_get_flag(job->request, "thorough") ? INT64_C(1) << 27 : INT64_C(1) << 21;
     sb_site_yield(&job->fixture->lab->gpu);
-    return sb_explain_wrong(c, truth, outputs->at, standard, budget);
+    return sb_explain_wrong(c, truth, outputs->at, standard, sb_job_budget(job, c));
 }
 
 bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard) {
@@ -202,6 +209,9 @@ static sb_status explain_wrong(sb_job *job, const comparison *c, sb_explanation 
         outputs = sb_outputs_are_right(c->truth, c->low, c->standard) ? c->high : c->low;
     }
     sb_explanation mistake = sb_job_explain(job, &job->fixture->c, c->truth, outputs, c->standard);
+    if (job->varying == 0) {
+        sb_suspect_alignment(job, &mistake);
+    }
     *explanation = sb_cause_is(&mistake, "unknown") && sb_cause_is(explanation, "rng_mask")
                        ? *explanation
                        : mistake;

@@ -207,8 +207,16 @@ static void search(sb_search *s) {
     }
 }
 
-sb_explanation sb_explain_wrong(const sb_case *c, const sb_eval *eval, const sb_array *outputs,
-                                sb_standard standard, int64_t budget) {
+static void search_addressing(sb_search *s) {
+    s->zero_outside = true;
+    compute_saved_tensors(s);
+    sb_try_layouts(s);
+    sb_try_addresses(s);
+    sb_try_strides(s);
+}
+
+static sb_explanation explain_by(void (*method)(sb_search *), const sb_case *c, const sb_eval *eval,
+                                 const sb_array *outputs, sb_standard standard, int64_t budget) {
     sb_search s = {c,
                    eval->spec,
                    eval,
@@ -221,7 +229,7 @@ sb_explanation sb_explain_wrong(const sb_case *c, const sb_eval *eval, const sb_
         s.inputs[t] = s.spec->tensors[t].role == SB_INPUT ? eval->inputs[t] : (sb_array){0};
     }
     if (mark_wrong_elements(&s)) {
-        search(&s);
+        method(&s);
     }
     if (!s.found && s.cut_short) {
         snprintf(s.answer.sentence, sizeof s.answer.sentence,
@@ -234,4 +242,14 @@ sb_explanation sb_explain_wrong(const sb_case *c, const sb_eval *eval, const sb_
         }
     }
     return s.answer;
+}
+
+sb_explanation sb_explain_wrong(const sb_case *c, const sb_eval *eval, const sb_array *outputs,
+                                sb_standard standard, int64_t budget) {
+    return explain_by(search, c, eval, outputs, standard, budget);
+}
+
+sb_explanation sb_explain_overread(const sb_case *c, const sb_eval *eval, const sb_array *outputs,
+                                   sb_standard standard, int64_t budget) {
+    return explain_by(search_addressing, c, eval, outputs, standard, budget);
 }

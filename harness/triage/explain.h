@@ -9,6 +9,7 @@
 typedef struct {
     const char *cause; /* a static string; "unknown" if nothing fits */
     char sentence[400];
+    bool reproduced; /* a model of the mistake gives the result; stronger than a pattern */
 } sb_explanation;
 
 /* `eval` is the case's finished evaluation, with its inputs. `outputs` is by tensor index, with
@@ -16,5 +17,10 @@ typedef struct {
  * may evaluate; the answer depends on the arguments alone. */
 sb_explanation sb_explain_wrong(const sb_case *c, const sb_eval *eval, const sb_array *outputs,
                                 sb_standard standard, int64_t budget);
+
+/* The same for a kernel that reads outside its tensors, from a run in which it found zeros there.
+ * Only mistakes in addressing are tried. */
+sb_explanation sb_explain_overread(const sb_case *c, const sb_eval *eval, const sb_array *outputs,
+                                   sb_standard standard, int64_t budget);
 
 #endif

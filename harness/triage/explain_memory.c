@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 typedef enum {
+    WITHOUT_GAPS, /* packed, with the dims in their own order */
     AS_ROW_MAJOR,
     AS_COLUMN_MAJOR,
     AS_CHANNELS_LAST,
@@ -47,9 +48,22 @@ static void pack(sb_tensor *tensor, fault order) {
     }
 }
 
+static void close_gaps(sb_tensor *tensor) {
+    const sb_tensor own = *tensor;
+    for (int d = 0; d < own.rank; d++) {
+        tensor->strides[d] = own.strides[d] != 0;
+        for (int inner = 0; inner < own.rank; inner++) {
+            bool within = own.strides[inner] != 0 && own.strides[inner] < own.strides[d];
+            tensor->strides[d] *= within ? own.shape[inner] : 1;
+        }
+    }
+}
+
 static void change_strides(sb_tensor *tensor, const sb_tensor *first, addressing how) {
     const sb_tensor own = *tensor;
-    if (how.fault <= AS_CHANNELS_LAST) {
+    if (how.fault == WITHOUT_GAPS) {
+        close_gaps(tensor);
+    } else if (how.fault <= AS_CHANNELS_LAST) {
         pack(tensor, how.fault);
     } else if (how.fault == AS_FIRST_INPUT && sb_same_shape(tensor, first)) {
         memcpy(tensor->strides, first->strides, sizeof tensor->strides);
@@ -138,7 +152,7 @@ static void misplace(sb_hypothesis *h, int t, const view *faulty) {
         int64_t offset = offset_in(faulty, i);
         int64_t found = offset >= 0 && offset < span ? at[offset] : -1;
         double unknown = sb_dtype_is_float(array->dtype) ? NAN : array->dtype == SB_I64 ? -1 : 1;
-        sb_put(array, i, found >= 0 ? sb_at(&s->inputs[t], found) : unknown);
+        sb_put(array, i, found >= 0 ? sb_at(&s->inputs[t], found) : s->zero_outside ? 0 : unknown);
     }
     free(at);
 }
@@ -194,7 +208,10 @@ static void try_addressing(sb_search *s, addressing how, const char *cause, cons
     }
 }
 
+/* A layout is the order of the dims. A kernel that has that right has mistaken only the strides. */
 void sb_try_layouts(sb_search *s) {
+    try_addressing(s, (addressing){WITHOUT_GAPS}, "wrong_stride",
+                   "as if there were no gaps between the elements");
     try_addressing(s, (addressing){AS_ROW_MAJOR}, "wrong_layout", "as if packed and row-major");
     try_addressing(s, (addressing){AS_FIRST_INPUT}, "wrong_stride",
                    "with the first input's strides");

@@ -31,7 +31,7 @@ static void try_resolved(sb_hypothesis *h, int param, const char *cause, const c
 
 void sb_try_dims(sb_search *s) {
     int param = sb_param_of_kind(s->spec->op, SB_PARAM_DIMS);
-    if (param < 0) {
+    if (param < 0 || s->inputs[0].count == 0) {
         return;
     }
     int rank = s->spec->rank;
@@ -61,7 +61,17 @@ void sb_try_dims(sb_search *s) {
     }
 }
 
-static void try_value(sb_search *s, int param, const sb_param *value) {
+static bool keeps_every_shape(const sb_search *s, sb_spec *spec) {
+    sb_message why;
+    bool same = sb_resolve(spec, &why);
+    for (int t = 0; same && t < spec->tensor_count; t++) {
+        same = sb_same_shape(&spec->tensors[t], &s->spec->tensors[t]);
+    }
+    return same;
+}
+
+/* A parameter that is left out has its default, or 0. Any other value took a mistake to reach. */
+static void try_value(sb_search *s, int param, const sb_param *value, bool left_out) {
     const sb_param *asked = &s->spec->params[param];
     const sb_param_info *info = &s->spec->op->params[param];
     if (value->word == asked->word && value->real == asked->real &&
@@ -70,25 +80,50 @@ static void try_value(sb_search *s, int param, const sb_param *value) {
     }
     sb_hypothesis h = sb_hypothesis_of(s);
     h.spec.params[param] = *value;
-    try_resolved(&h, param, info->cause != NULL ? info->cause : "ignored_input", "");
+    if (h.abandoned || !keeps_every_shape(s, &h.spec)) {
+        return;
+    }
+    double factor;
+    bool scaled = sb_common_factor(s, &factor);
+    char remark[80] = "";
+    if (scaled) {
+        snprintf(remark, sizeof remark, "; every element is the right one times %.6g", factor);
+    }
+    const char *otherwise = info->cause != NULL ? info->cause
+                            : scaled            ? "wrong_scale"
+                                                : "ignored_input";
+    try_resolved(&h, param, left_out ? "ignored_input" : otherwise, remark);
+}
+
+/* A mask that is given was drawn at the true rate, unless it drops nothing. Another rate would
+ * change only the factor. */
+static bool is_fixed_by_mask(const sb_search *s, int param) {
+    const sb_op *op = s->spec->op;
+    if (s->eval->mask == NULL || param != sb_op_param(op, op->randomness->rate)) {
+        return false;
+    }
+    int64_t count = sb_element_count(&s->spec->tensors[sb_op_tensor(op, op->randomness->mask)]);
+    return memchr(s->eval->mask, 0, (size_t)count) != NULL;
 }
 
 void sb_try_params(sb_search *s) {
     for (int i = 0; i < s->spec->param_count; i++) {
         const sb_param_info *info = &s->spec->op->params[i];
         for (int w = 0; info->kind == SB_PARAM_WORD && info->words[w] != NULL; w++) {
-            try_value(s, i, &(sb_param){.word = info->words[w]});
+            try_value(s, i, &(sb_param){.word = info->words[w]}, w == (int)info->fallback);
         }
-        if (info->kind == SB_PARAM_REAL) {
-            try_value(s, i, &(sb_param){.real = info->fallback});
-            try_value(s, i, &(sb_param){.real = 0});
+        if (info->kind == SB_PARAM_REAL && !is_fixed_by_mask(s, i)) {
+            try_value(s, i, &(sb_param){.real = info->fallback}, true);
+            try_value(s, i, &(sb_param){.real = 0}, true);
         }
         if (info->kind == SB_PARAM_INT) {
-            try_value(s, i, &(sb_param){.count = 1, .ints = {(int64_t)info->fallback}});
+            try_value(s, i, &(sb_param){.count = 1, .ints = {(int64_t)info->fallback}}, true);
         }
         /* Ceil mode changes shapes only, which sb_try_output_sizes covers. */
         if (info->kind == SB_PARAM_FLAG && info->cause != NULL) {
-            try_value(s, i, &(sb_param){.count = 1, .ints = {!s->spec->params[i].ints[0]}});
+            bool other = !s->spec->params[i].ints[0];
+            try_value(s, i, &(sb_param){.count = 1, .ints = {other}},
+                      other == (info->fallback != 0));
         }
     }
 }
@@ -177,11 +212,12 @@ void sb_try_windows(sb_search *s) {
         uint32_t params;
         confusion how;
         const char *what;
+        bool left_out; /* this is the parameter's default */
     } confusions[] = {
         {PADS, BEGIN_FOR_BOTH, "the begin pads on both sides"},
         {PADS, SIDES_SWAPPED, "the begin and end pads exchanged"},
         {PADS, END_FOR_BOTH, "the end pads on both sides"},
-        {PADS, ZEROED, "no pads"},
+        {PADS, ZEROED, "no pads", true},
         {PADS, OVERHANG_PADDED, "the last window's overhang counted as padding"},
         {PADS, REVERSED, "the pads' dims in reverse order"},
         {PADS, READ_AS_PAIRS, "the pads read as a (begin, end) pair for each dim"},
@@ -190,12 +226,12 @@ void sb_try_windows(sb_search *s) {
         {PADS, LAST_FOR_ALL, "the last dim's pads along every dim"},
         {PADS, NEGATED, "the begin pads added, not subtracted"},
         {STRIDE, REVERSED, "the strides in reverse order"},
-        {STRIDE, FROM_KERNEL, "the stride equal to the kernel"},
+        {STRIDE, FROM_KERNEL, "the stride equal to the kernel", true},
         {STRIDE, ONES, "stride 1"},
         {STRIDE, FIRST_FOR_ALL, "the first stride along every dim"},
         {STRIDE, LAST_FOR_ALL, "the last stride along every dim"},
         {STRIDE, FROM_DILATION, "the dilation used as the stride"},
-        {DILATION, ONES, "no dilation"},
+        {DILATION, ONES, "no dilation", true},
         {DILATION, REVERSED, "the dilations in reverse order"},
         {DILATION, FROM_STRIDE, "the stride used as the dilation"},
         {KERNEL, REVERSED, "the kernel's sizes in reverse order"},
@@ -216,8 +252,8 @@ void sb_try_windows(sb_search *s) {
                 params[p].ints[i] = confused(s->spec, p, i, confusions[c].how);
             }
         }
-        try_window(s, params, confusions[c].params == PADS ? "wrong_padding" : "wrong_stride",
-                   confusions[c].what);
+        const char *cause = confusions[c].params == PADS ? "wrong_padding" : "wrong_stride";
+        try_window(s, params, confusions[c].left_out ? "ignored_input" : cause, confusions[c].what);
     }
 }
 

@@ -24,8 +24,9 @@ typedef struct {
     int64_t lead_element;           /* its worst element */
     int64_t cost;                   /* of one evaluation */
     int64_t budget;
-    int64_t reserve; /* the part of the budget that is kept for later families of hypotheses */
-    bool cut_short;  /* the budget kept some hypothesis from being tried */
+    int64_t reserve;   /* the part of the budget that is kept for later families of hypotheses */
+    bool cut_short;    /* the budget kept some hypothesis from being tried */
+    bool zero_outside; /* the memory around and between the tensors' elements held zeros */
     bool found, done;
     sb_explanation answer;
 } sb_search;
@@ -86,6 +87,9 @@ int sb_param_of_kind(const sb_op *op, sb_param_kind kind);
 /* The likely numbers of terms left off a row of length n, or added to it. Gives their count. */
 enum { SB_MAX_AMOUNTS = 64 };
 int sb_amounts_for(const sb_search *s, sb_amounts kind, int64_t n, int64_t amounts[SB_MAX_AMOUNTS]);
+
+/* Whether every wrong output is the truth times one factor, which it gives. */
+bool sb_common_factor(const sb_search *s, double *value);
 
 /* The families of hypotheses. */
 void sb_try_dims(sb_search *s);

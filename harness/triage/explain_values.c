@@ -106,7 +106,7 @@ static void narrow_factor(const sb_search *s, int t, factor *f) {
     }
 }
 
-void sb_find_factor(sb_search *s) {
+bool sb_common_factor(const sb_search *s, double *value) {
     factor f = {-INFINITY, INFINITY, 0};
     for (int t = 0; t < s->spec->tensor_count; t++) {
         if (s->wrong[t] != NULL) {
@@ -114,11 +114,16 @@ void sb_find_factor(sb_search *s) {
             f.high = sb_dtype_is_float(s->outputs[t].dtype) ? f.high : -INFINITY;
         }
     }
-    if (f.low > f.high || f.witnesses < 3 || (f.low <= 0 && f.high >= 0)) {
+    *value = (f.low + f.high) / 2;
+    return f.low <= f.high && f.witnesses >= 3 && (f.low > 0 || f.high < 0);
+}
+
+void sb_find_factor(sb_search *s) {
+    double middle;
+    if (!sb_common_factor(s, &middle)) {
         return;
     }
     /* One row's sum, rounded badly, scales the row too. */
-    double middle = (f.low + f.high) / 2;
     if (fabs(middle - 1) < 2 * sb_limits(SB_BF16).roundoff) {
         sb_find_rounding(s);
     }

@@ -32,27 +32,32 @@ static sb_status derive_within(const sb_fixture *parent, sb_fixture *derived, in
 }
 
 static bool runs_on(const sb_subject *subject, sb_fixture *fixture, const char *key,
-                    sb_derive_fn *derive, int64_t argument) {
+                    sb_derive_fn *derive, int64_t argument, sb_arrays *kept) {
     sb_message ignored;
     sb_fixture *related;
     sb_arrays outputs = {0};
     bool ran = sb_fixture_derive(fixture, key, derive, argument, &related, &ignored) == SB_OK &&
-               sb_run_once(subject, related, &outputs, &ignored) == SB_OK;
+               sb_run_once(subject, related, kept ? kept : &outputs, &ignored) == SB_OK;
     sb_arrays_free(&outputs);
     return ran;
+}
+
+bool sb_run_nonempty(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs) {
+    return sb_fixture_size(fixture) == 0 &&
+           runs_on(subject, fixture, "a nonempty shape", derive_nonempty, 0, outputs);
 }
 
 sb_explanation sb_explain_failure(const sb_subject *subject, sb_fixture *fixture,
                                   const sb_message *error) {
     int64_t size = sb_fixture_size(fixture);
-    if (size == 0 && runs_on(subject, fixture, "a nonempty shape", derive_nonempty, 0)) {
+    if (sb_run_nonempty(subject, fixture, NULL)) {
         return sb_explanation_of("empty_tensor", "it runs once the dims of size 0 have size 1");
     }
     bool about_launch = strstr(error->text, "configuration") || strstr(error->text, "grid") ||
                         strstr(error->text, "invalid argument");
     for (size_t i = 0; about_launch && i < SB_COUNT(launch_limits); i++) {
         if (size > launch_limits[i] &&
-            runs_on(subject, fixture, "a smaller shape", derive_within, launch_limits[i])) {
+            runs_on(subject, fixture, "a smaller shape", derive_within, launch_limits[i], NULL)) {
             return sb_explanation_of("launch_limit",
                                      "it launches once the shape is cut to %" PRId64 " elements",
                                      launch_limits[i]);

@@ -8,4 +8,8 @@
 sb_explanation sb_explain_failure(const sb_subject *subject, sb_fixture *fixture,
                                   const sb_message *error);
 
+/* Whether the case is empty, and the kernel runs once its dims of size 0 have size 1. `outputs`
+ * gets that run's outputs, unless it is NULL. */
+bool sb_run_nonempty(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs);
+
 #endif

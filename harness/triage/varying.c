@@ -174,6 +174,28 @@ static sb_status hunt(const sb_variation *variation, uint64_t control, const cha
     return status;
 }
 
+/* A mistake in addressing that leads outside the tensors says more than that they were left. */
+static sb_status trace_overread(const sb_variation *variation, sb_explanation *explanation,
+                                sb_message *why) {
+    sb_fixture *fixture = variation->trial->fixture;
+    sb_conditions zeros = sb_baseline;
+    zeros.poison = (sb_poison){0};
+    sb_arrays outputs = {0};
+    sb_status status = sb_trial_once(variation->trial, zeros, &outputs, why);
+    if (status == SB_OK) {
+        sb_site_yield(&fixture->lab->gpu);
+        sb_standard standard = {variation->accumulator, SB_WORST_CASE};
+        sb_explanation mistake = sb_explain_overread(&fixture->c, variation->truth, outputs.at,
+                                                     standard, variation->budget);
+        if (!sb_cause_is(&mistake, "unknown")) {
+            *explanation = sb_explanation_of(mistake.cause, "%s, and %s", explanation->sentence,
+                                             mistake.sentence);
+        }
+    }
+    sb_arrays_free(&outputs);
+    return status;
+}
+
 sb_status sb_explain_variation(const sb_variation *variation, sb_explanation *explanation,
                                sb_message *why) {
     *explanation = sb_unexplained;
@@ -203,7 +225,7 @@ sb_status sb_explain_variation(const sb_variation *variation, sb_explanation *ex
         }
         if (status == SB_OK && fired && (!e->determines || again.differing == result.differing)) {
             *explanation = sb_explanation_of(e->cause, "%s", e->sentence);
-            return SB_OK;
+            return e->change == change_guards ? trace_overread(variation, explanation, why) : SB_OK;
         }
     }
     status = status == SB_OK ? hunt(variation, control.first, &seen, why) : status;

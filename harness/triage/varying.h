@@ -11,6 +11,7 @@ typedef struct {
     const sb_eval *truth;
     sb_dtype accumulator;
     bool mask_varied; /* a random op dropped other elements in some run */
+    int64_t budget;   /* as for sb_explain_wrong */
 } sb_variation;
 
 /* Sets `explanation` whatever it returns. */

@@ -95,10 +95,14 @@ Test(explain, other_parameters) {
         {"dropout 40 offset=3", "dropout 40", "ignored_input", "offset"},
         {"avg_pool 1,2,6,6 kernel=3 pads=1", "avg_pool 1,2,6,6 kernel=3 pads=1 count_include_pad=0",
          "wrong_padding", "count_include_pad"},
+        {"avg_pool 1,2,6,6 kernel=3 pads=1 count_include_pad=0", "avg_pool 1,2,6,6 kernel=3 pads=1",
+         "ignored_input", "count_include_pad"},
+        {"cross_entropy_backward 4,5", "cross_entropy_backward 4,5 reduction=sum", "wrong_scale",
+         "reduction \"sum\"; the case asks for reduction \"mean\"; every element"},
         {"max_pool 1,2,7,7 kernel=3 stride=2 pads=[0,0,1,1]",
          "max_pool 1,2,7,7 kernel=3 stride=2 pads=[1,1,0,0]", "wrong_padding", "exchanged"},
         {"max_pool_backward 1,2,6,6 kernel=2 stride=3 dilation=2",
-         "max_pool_backward 1,2,6,6 kernel=2 stride=3", "wrong_stride", "no dilation"},
+         "max_pool_backward 1,2,6,6 kernel=2 stride=3", "ignored_input", "no dilation"},
         {"avg_pool 1,2,5,5 kernel=2 stride=[2,3]", "avg_pool 1,2,5,5 kernel=2 stride=[3,2]",
          "wrong_stride", "reverse"},
         {"max_pool 2,2,8,8 kernel=3 stride=2 ceil_mode=1", "max_pool 2,2,8,8 kernel=3 stride=2",
@@ -299,6 +303,104 @@ Test(explain, conventions) {
     EXPECT(scaled(right("cross_entropy_backward 4,5", SB_F16), "dx", -1), "wrong_scale", "-");
     EXPECT(scaled(right("layer_norm 6,5 eps=0", SB_F32), "rstd", sqrt(0.8)), "wrong_convention",
            "unbiased");
+}
+
+Test(explain, a_given_mask_fixes_the_rate) {
+    for (int drops = 0; drops < 2; drops++) {
+        trial *t = computed_as("dropout 40 p=0.5", "dropout 40 p=0", SB_F32);
+        uint8_t mask[40];
+        for (int i = 0; i < 40; i++) {
+            mask[i] = !drops || i % 2;
+            sb_put(array_of(t, "y"), i, mask[i] * sb_at(array_of(t, "y"), i));
+        }
+        sb_array_free(array_of(t, "mask"));
+        sb_eval eval = {&t->spec, t->arrays, mask};
+        cr_assert(sb_evaluate(&eval));
+        sb_explanation e =
+            sb_explain_wrong(&c, &eval, t->arrays, (sb_standard){SB_F32, SB_TYPICAL}, BUDGET);
+        cr_expect_str_eq(e.cause, drops ? "wrong_scale" : "ignored_input", "%s", e.sentence);
+        sb_eval_free(&eval);
+        trial_free(t);
+    }
+}
+
+Test(explain, a_mean_that_counts_ignored_rows) {
+    for (int kept = 0; kept <= 3; kept += 3) {
+        trial *t = start("cross_entropy 4,5", SB_F32);
+        for (int row = kept; row < 4; row++) {
+            sb_put(array_of(t, "labels"), row, -100);
+        }
+        take(t, twin(t, "cross_entropy 4,5 reduction=sum"));
+        EXPECT(scaled(t, "loss", 0.25), "wrong_convention", "counts");
+    }
+}
+
+Test(explain, a_row_max_that_starts_from_zero) {
+    trial *t = start("softmax 2,4", SB_F32);
+    fill_values(t, "x", VALUES(-200, -201, -202, -203, 200, 201, 202, 203));
+    take(t, twin(t, "softmax 2,4"));
+    for (int i = 0; i < 4; i++) {
+        sb_put(array_of(t, "y"), i, NAN);
+    }
+    EXPECT(t, "wrong_initial_value", "starts from 0");
+}
+
+Test(explain, an_overwritten_gradient) {
+    trial *t = start("max_pool_backward 1,1,5 kernel=[3] stride=2", SB_F32);
+    fill_values(t, "x", VALUES(1, 2, 9, 3, 4));
+    fill_values(t, "dy", VALUES(0.3, 0.7));
+    fill_values(t, "dx", VALUES(0, 0, 0.7, 0, 0));
+    EXPECT(t, "lost_update", "overwriting");
+}
+
+Test(explain, missing_terms) {
+    trial *t = start("log_softmax_backward 3,6", SB_F32);
+    copy_flat(array_of(t, "dx"), array_of(t, "dy"));
+    EXPECT(t, "missing_term", "sums over the row");
+
+    t = start("layer_norm 1,4 eps=0", SB_F32);
+    fill_values(t, "x", VALUES(1, 1, 3, 5));
+    fill_values(t, "weight", VALUES(1));
+    fill_values(t, "bias", VALUES(0));
+    fill_values(t, "y", VALUES(1.0 / 3, 1.0 / 3, 1, 5.0 / 3));
+    sb_array_free(array_of(t, "mean"));
+    sb_array_free(array_of(t, "rstd"));
+    EXPECT(t, "missing_term", "without the mean");
+}
+
+Test(explain, index_conventions) {
+    enum { SIDE = 18, WINDOWS = SIDE / 2 * (SIDE / 2) };
+    static const char *const expected[][2] = {{"wrong_convention", "within the window"},
+                                              {"wrong_convention", "within the whole tensor"},
+                                              {"wrong_layout", "column-major"},
+                                              {"overflow", "8 bits"}};
+    for (size_t way = 0; way < COUNT(expected); way++) {
+        trial *t = right("max_pool 1,2,18,18 kernel=2", SB_F32);
+        sb_array *indices = array_of(t, "indices");
+        for (int64_t i = 0; i < indices->count; i++) {
+            int64_t index = (int64_t)sb_at(indices, i);
+            int64_t row = index / SIDE;
+            int64_t column = index % SIDE;
+            const int64_t ways[] = {row % 2 * 2 + column % 2, i / WINDOWS * SIDE * SIDE + index,
+                                    column * SIDE + row, index % 256};
+            sb_put(indices, i, (double)ways[way]);
+        }
+        EXPECT(t, expected[way][0], expected[way][1]);
+    }
+}
+
+Test(explain, gaps_that_were_read_as_zeros) {
+    const char *text = "reduce 5,12 dims=0";
+    trial *t = start(text, SB_F32);
+    trial *other = twin(t, text);
+    relay(array_of(other, "x"), lay_out("x", (int64_t[]){16, 1}), &t->spec.tensors[0]);
+    take(t, other);
+    evaluate(t);
+    sb_explanation e =
+        sb_explain_overread(&c, &t->eval, t->arrays, (sb_standard){SB_F32, SB_WORST_CASE}, BUDGET);
+    cr_expect_str_eq(e.cause, "wrong_stride");
+    cr_expect_not_null(strstr(e.sentence, "no gaps"), "%s", e.sentence);
+    trial_free(t);
 }
 
 Test(explain, noise_is_unknown) {
