@@ -178,7 +178,8 @@ typedef struct {
 static bool weigh(const sb_hypothesis *h, const sb_eval *eval, int tensor, evidence *e) {
     const sb_search *s = h->search;
     const sb_array *got = &s->outputs[tensor];
-    double zero_bits = h->trusts_zero || !is_all_zero(got) ? COMMON_VALUE_BITS : 0;
+    double zero_bits =
+        h->trusts_zero || s->zero_outside || !is_all_zero(got) ? COMMON_VALUE_BITS : 0;
     for (int64_t i = 0; i < got->count; i++) {
         int64_t source = h->source[tensor] != NULL ? h->source[tensor][i] : i;
         bool wrong = s->wrong[tensor][i];
@@ -282,8 +283,10 @@ static bool fits(const sb_hypothesis *h) {
     if (e.holes > 0) {
         return ok && e.bits >= ENOUGH_BITS_WITH_HOLES;
     }
-    return ok && e.bits >= COMMON_VALUE_BITS &&
-           e.bits + fmin((double)e.right, MOST_BITS_FROM_RIGHT_ELEMENTS) >= ENOUGH_BITS;
+    /* That the kernel reads outside its tensors is evidence already of a mistake in addressing. */
+    double support =
+        s->zero_outside ? ENOUGH_BITS : fmin((double)e.right, MOST_BITS_FROM_RIGHT_ELEMENTS);
+    return ok && e.bits >= COMMON_VALUE_BITS && e.bits + support >= ENOUGH_BITS;
 }
 
 /* Turns to a kernel that trusts its saved tensors. False if the op offers no such thing. */
