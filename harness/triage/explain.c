@@ -34,7 +34,7 @@ void sb_conclude(sb_search *s, const char *cause, const char *format, ...) {
     va_end(args);
     s->answer.cause = cause;
     s->found = true;
-    s->done = s->cost > TINY_CASE;
+    s->done = s->cost > TINY_CASE || s->zero_outside;
 }
 
 int sb_param_of_kind(const sb_op *op, sb_param_kind kind) {

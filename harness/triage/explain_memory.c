@@ -208,8 +208,31 @@ static void try_addressing(sb_search *s, addressing how, const char *cause, cons
     }
 }
 
+/* A case lists values in row-major order whatever its layout, which a user may not expect. */
+static void try_listed_by_columns(sb_search *s) {
+    sb_hypothesis h = sb_hypothesis_of(s);
+    for (int t = 0; t < s->spec->tensor_count; t++) {
+        sb_tensor listed = s->spec->tensors[t];
+        pack(&listed, AS_COLUMN_MAJOR);
+        int64_t *source = sb_own_source(&h, t);
+        sb_array *array = listed.role == SB_INPUT ? sb_own_input(&h, t) : NULL;
+        for (int64_t i = 0; source != NULL && i < s->outputs[t].count; i++) {
+            source[sb_element_offset(&listed, i)] = i;
+        }
+        for (int64_t i = 0; array != NULL && i < array->count; i++) {
+            sb_put(array, i, sb_at(&s->inputs[t], sb_element_offset(&listed, i)));
+        }
+    }
+    sb_try(&h, "wrong_layout",
+           "matches inputs and outputs listed in column-major order; a case lists them in "
+           "row-major order, whatever its layout");
+}
+
 /* A layout is the order of the dims. A kernel that has that right has mistaken only the strides. */
 void sb_try_layouts(sb_search *s) {
+    if (s->c->tensors[s->lead].observed_count > 0) {
+        try_listed_by_columns(s);
+    }
     try_addressing(s, (addressing){WITHOUT_GAPS}, "wrong_stride",
                    "as if there were no gaps between the elements");
     try_addressing(s, (addressing){AS_ROW_MAJOR}, "wrong_layout", "as if packed and row-major");

@@ -1,5 +1,7 @@
 """The conditions that a job provokes, the related cases that it runs, and the causes it names."""
 
+import math
+
 import pytest
 
 SUMS = {"name": "sums", "op": "reduce", "shape": [5, 12], "params": {"dims": 1}}
@@ -57,6 +59,18 @@ def test_alignment_is_named_by_experiment_where_no_model_fits(subtle):
     [finding] = subtle("minds_alignment", shape=[3, 5])["findings"]
     assert (finding["kind"], finding["cause"]) == ("wrong", "misaligned")
     assert "right once each row of x" in finding["message"]
+
+
+def test_observed_values_that_are_listed_by_columns(sb):
+    x = [[math.sin(5 * row + column) for column in range(5)] for row in range(3)]
+    y = [[math.exp(v) / sum(map(math.exp, row)) for v in row] for row in x]
+    x, y = ([row[column] for column in range(5) for row in rows] for rows in (x, y))
+    case = {"op": "softmax", "shape": [3, 5], "layout": "column_major"}
+    case |= {"inputs": {"x": {"values": x}}, "observed": {"y": {"values": y}}}
+    outcome = sb.run(sb.cases(case), "--backend", "cpu", code=1)
+    [finding] = outcome.result(kernel="observed/default")["findings"]
+    assert finding["cause"] == "wrong_layout"
+    assert "listed in column-major order" in finding["message"]
 
 
 def test_an_output_skipped_for_an_empty_input(subtle):
