@@ -13,6 +13,10 @@ add_project_arguments(
   '-Wno-format-nonliteral', '-Wno-format-truncation', '-Wno-missing-field-initializers',
   language: 'c',
 )
+if get_option('b_sanitize') != 'none'
+  # GCC's sanitizers cause false alarms of this kind. Other builds keep the warning.
+  add_project_arguments(cc.get_supported_arguments('-Wno-maybe-uninitialized'), language: 'c')
+endif
 
 includes = include_directories('.', 'kernels/include')
 module_dir = get_option('prefix') / 'lib' / 'samebits'
