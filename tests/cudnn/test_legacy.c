@@ -157,6 +157,7 @@ Test(legacy, usual_layouts_reach_cudnn_as_frameworks_send_them) {
         {"softmax/accurate 4,5,6,7 dims=1", "[4,5,42,1] with strides [210,42,1,1]"},
         {"softmax/accurate 4,5,6 dims=0 x=1,4,20 y=1,4,20", "[30,4,1,1] with strides [4,1,1,1]"},
         {"softmax/accurate 4,5 x=2,1", "[4,5,1,1] with strides [2,1,1,1]"},
+        {"softmax/accurate 4,5 dims=0 x=10,2", "[1,4,5,1] with strides [40,10,2,2]"},
         {"dropout/default scalar", "[1,1,1,1] with strides [1,1,1,1]"},
         {"max_pool/max 2,3,8 kernel=2", "[2,3,1,8] with strides [24,8,8,1]"},
         {"max_pool/max 1,3,8 kernel=2 x=24,1,3 y=12,1,3", "[1,3,1,8] with strides [24,1,24,3]"},
@@ -198,17 +199,18 @@ Test(legacy, each_refusal_gives_its_reason) {
     cr_expect_eq(stand_in.allocations, 0);
 }
 
-Test(legacy, only_max_pooling_backward_withholds_the_promise) {
+Test(legacy, only_max_pooling_backward_withholds_the_promise_and_sums_narrowly) {
     use_stand_in();
-    static const char *const texts[] = {"max_pool_backward/max 1,1,8 kernel=2",
-                                        "max_pool_backward/max_deterministic 1,1,8 kernel=2",
-                                        "max_pool/max 1,1,8 kernel=2",
-                                        "avg_pool_backward/average 1,1,8 kernel=2"};
+    static const char *const texts[] = {
+        "max_pool_backward/max 1,1,8 kernel=2 dtype=2",
+        "max_pool_backward/max_deterministic 1,1,8 kernel=2 dtype=2",
+        "max_pool/max 1,1,8 kernel=2 dtype=2", "avg_pool_backward/average 1,1,8 kernel=2 dtype=2"};
     for (int i = 0; i < 4; i++) {
         job j;
         job_init(&j, texts[i]);
         cr_assert_eq(job_prepare(&j), SB_OK);
         cr_expect_eq(j.plan.promises, i == 0 ? 0 : SB_RUN_TO_RUN);
+        cr_expect_eq(j.plan.accumulator, i == 0 ? SB_F16 : SB_F32);
         cr_expect_eq(strstr(j.plan.note, "NVIDIA documents") != NULL, i == 0);
         job_free(&j);
     }
