@@ -34,4 +34,5 @@ samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness, i
 foreach data : ['cases', 'bench']
   install_subdir(data, install_dir: 'share/samebits')
 endforeach
+subdir('scripts/confirm')
 subdir('tests')
