@@ -104,10 +104,16 @@ static bool strides_differ(const sb_tensor *a, const sb_tensor *b) {
     return false;
 }
 
-/* Whether its last two dims lie in memory in the other order. */
+/* Whether the dims after the first two lie in memory in another order than their own. */
 static bool is_transposed(const sb_tensor *t) {
-    return t != NULL && t->rank >= 2 && t->shape[t->rank - 2] > 1 && t->shape[t->rank - 1] > 1 &&
-           t->strides[t->rank - 2] < t->strides[t->rank - 1];
+    int64_t outer = INT64_MAX;
+    for (int d = 2; t != NULL && d < t->rank; d++) {
+        if (t->shape[d] > 1 && t->strides[d] > outer) {
+            return true;
+        }
+        outer = t->shape[d] > 1 ? t->strides[d] : outer;
+    }
+    return false;
 }
 
 static bool strides_fit(const cJSON *rule, const char *case_json) {
