@@ -29,7 +29,7 @@ static sb_arg arrange(sb_script *script, sb_collapsed *tensors, int count) {
     }
     for (int t = 0; t < count; t++) {
         tensors->views[t] = sb_arrange(&tensors->views[t], order, next < 4 ? 4 : next, false);
-        /* A W of size 1 takes H's stride, so that the two read as packed together. */
+        /* cuDNN may step through H and W as one dim, by W's stride, even if W has size 1. */
         if (next == 3) {
             tensors->views[t].strides[3] = tensors->views[t].strides[2];
         }

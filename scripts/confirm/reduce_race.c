@@ -1,12 +1,11 @@
-/* cudnnReduceTensor summing 2,048 ones, over and over, alone and beside work on another stream.
- * Every partial sum is exact, so no order of adding can give anything but 2,048. */
+/* cudnnReduceTensor summing 5,000 ones, over and over, alone and beside work on another stream.
+ * Every partial sum is exact in f32, so no order of adding can give anything but 5,000. */
 #include "confirm.h"
 
-enum { LENGTH = 2048, BATCH = 64, BATCHES = 32, SCRATCH_BYTES = 1 << 16 };
+enum { LENGTH = 5000, BATCH = 64, BATCHES = 64, SCRATCH_BYTES = 1 << 17 };
 
 static cudnnHandle_t handle, other_handle;
-static cudnnPoolingDescriptor_t pooling;
-static tensor image, gradient, pooled;
+static tensor logits, shares;
 
 static cudnnHandle_t on_own_stream(cudnnHandle_t fresh) {
     cudaStream_t stream;
@@ -17,9 +16,9 @@ static cudnnHandle_t on_own_stream(cudnnHandle_t fresh) {
 
 /* It shares no memory with the sums. */
 static void keep_busy(void) {
-    CHECK(cudnnPoolingBackward(other_handle, pooling, scalar(image, 1), pooled.desc, pooled.data,
-                               pooled.desc, pooled.data, image.desc, image.data, scalar(image, 0),
-                               gradient.desc, gradient.data));
+    CHECK(cudnnSoftmaxForward(other_handle, CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
+                              scalar(logits, 1), logits.desc, logits.data, scalar(logits, 0),
+                              shares.desc, shares.data));
 }
 
 static void try_sums(dtype type, int rows, bool busy) {
@@ -60,16 +59,13 @@ int main(void) {
     handle = on_own_stream(open_cudnn());
     CHECK(cudnnCreate(&other_handle));
     on_own_stream(other_handle);
-    image = make(F32, DIMS(8, 32, 64, 64), NULL, 1);
-    gradient = make(F32, DIMS(8, 32, 64, 64), NULL, 0);
-    pooled = make(F32, DIMS(8, 32, 62, 62), NULL, 1);
-    CHECK(cudnnCreatePoolingDescriptor(&pooling));
-    CHECK(cudnnSetPooling2dDescriptor(pooling, CUDNN_POOLING_MAX, CUDNN_PROPAGATE_NAN, 3, 3, 0, 0,
-                                      1, 1));
+    logits = make(F32, DIMS(512, 16384, 1, 1), NULL, 1);
+    shares = make(F32, DIMS(512, 16384, 1, 1), NULL, 0);
     const dtype types[] = {F16, F32, F64};
     for (int t = 0; t < 3; t++) {
         try_sums(types[t], 1, false);
         try_sums(types[t], 1, true);
     }
+    try_sums(F16, 2, true);
     return 0;
 }

@@ -49,8 +49,10 @@ int main(void) {
     try_pair(CUDNN_SOFTMAX_FAST, F32, 2, INFINITY, 0, NAN);
 
     puts("\nA row of -inf has no softmax");
-    try_pair(CUDNN_SOFTMAX_ACCURATE, F32, 2, -INFINITY, -INFINITY, NAN);
-    try_pair(CUDNN_SOFTMAX_LOG, F32, 2, -INFINITY, -INFINITY, NAN);
+    for (int length = 2; length <= 40; length += 38) {
+        try_pair(CUDNN_SOFTMAX_ACCURATE, F32, length, -INFINITY, -INFINITY, NAN);
+        try_pair(CUDNN_SOFTMAX_LOG, F32, length, -INFINITY, -INFINITY, NAN);
+    }
 
     puts("\nLOG loses log(sum) beside a large maximum");
     for (int length = 2; length <= 2048; length *= 32) {
