@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+ANSWER_KEY = Path(__file__).resolve().parents[1] / "kernels/specimens/specimens.json"
 STATUSES = ("pass", "fail", "known", "unsupported")
 
 
@@ -59,11 +60,11 @@ def smoke(folder: Path) -> Iterator[str]:
             for r in reports
         ),
     )
-    yield "The cuDNN kernels that were seen to vary, and every mode of those ops:"
+    yield "The ops on which cuDNN's results varied by the order of a sum, with every mode of each:"
     rows = []
     for report in reports:
         jobs = judged(report, "cudnn")
-        ops = {r["op"] for r in jobs if r["distinct"] > 1}
+        ops = {r["op"] for r in jobs for f in r["findings"] if f["cause"] == "summation_order"}
         ran = Counter((r["op"], r["kernel"]) for r in jobs if r["op"] in ops)
         varied = Counter((r["op"], r["kernel"]) for r in jobs if r["distinct"] > 1)
         rows += [
@@ -74,13 +75,12 @@ def smoke(folder: Path) -> Iterator[str]:
 
 def bits(folder: Path) -> Iterator[str]:
     for report in load(folder, "bits"):
-        scalar = {r["case"]: r["digests"] for r in judged(report, "cpu")}
         jobs = judged(report, "cuda")
-        same = sum(bool(r["digests"]) and r["digests"] == scalar.get(r["case"]) for r in jobs)
+        same = sum(r["status"] == "pass" and "portable" in r["checks"] for r in jobs)
         yield "## `cuda` against `cpu`"
         yield (
             f"{machine(report)}. Over all {report['cases']['run']} shipped cases, {same} of "
-            f"{len(jobs)} `cuda` jobs gave the `cpu` backend's digest for every output. The run "
+            f"{len(jobs)} `cuda` jobs passed, with the `cpu` backend's bits in every output. The run "
             f"took {report['seconds']} s and exited {report['exit']}."
         )
 
@@ -107,6 +107,9 @@ def sanitizer(folder: Path) -> Iterator[str]:
 
 def founding(folder: Path) -> Iterator[str]:
     for report in load(folder, "founding"):
+        key = json.loads(ANSWER_KEY.read_text())["specimens"]
+        roles = ("variant", "twin")
+        planted = {(str(s["founding"]), s[r]) for s in key if "founding" in s for r in roles}
         groups = defaultdict(list)
         for result in judged(report, "specimen_cuda"):
             groups[result["case"].split("-")[1], result["kernel"].split("/")[1]].append(result)
@@ -114,7 +117,7 @@ def founding(folder: Path) -> Iterator[str]:
         for (number, variant), jobs in sorted(groups.items()):
             found = {f"{f['kind']} ({f['cause']})" for r in jobs for f in r["findings"][:1]}
             failed = sum(r["status"] == "fail" for r in jobs)
-            if failed or variant.startswith("healthy"):
+            if (number, variant) in planted:
                 rows.append([number, variant, f"{failed} of {len(jobs)}", ", ".join(sorted(found))])
         yield "## The founding faults"
         yield f"{machine(report)}. The GPU specimens and their twins on the `founding-*` cases."
@@ -204,7 +207,7 @@ def bench(folder: Path) -> Iterator[str]:
             rows.append([case, ours[0]["copy_milliseconds"], slowest, *versus])
         yield "## Speed"
         yield (
-            f"{machine(report)}. `samebits bench` on the cases in `bench/`: medians of 20 runs, in "
+            f"{machine(report)}. `samebits bench` on `bench/times.json`: medians of 20 runs, in "
             "ms. Our slowest variant stands against cuDNN's fastest, nondeterministic ones included. "
             "The copy moves as many bytes as the op's inputs and required outputs hold."
         )

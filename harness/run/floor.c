@@ -81,6 +81,25 @@ static bool borrow_memory(sb_trial *trial) {
     return true;
 }
 
+/* Whether a tensor's elements lie so far apart that a copy for each beats one copy of them all. */
+static bool is_scattered(const sb_region *region, const sb_tensor *tensor) {
+    return (region->end - region->begin) >> 16 > sb_element_count(tensor);
+}
+
+/* Copies between two buffers that both have the tensor's strides. */
+static void copy_strided(const sb_trial *trial, const sb_region *region, const sb_tensor *tensor,
+                         char *to, const char *from) {
+    if (!is_scattered(region, tensor)) {
+        trial->site->device.copy(to, from, (size_t)(region->end - region->begin));
+        return;
+    }
+    int size = sb_dtype_size(tensor->dtype);
+    for (int64_t i = 0; i < sb_element_count(tensor); i++) {
+        int64_t byte = sb_element_offset(tensor, i) * size;
+        trial->site->device.copy(to + byte, from + byte, (size_t)size);
+    }
+}
+
 static bool upload_masks(sb_trial *trial, const sb_region *region, const sb_tensor *tensor) {
     size_t count = (size_t)mask_count(region);
     uint16_t *masks = calloc(count, sizeof *masks);
@@ -89,12 +108,22 @@ static bool upload_masks(sb_trial *trial, const sb_region *region, const sb_tens
     }
     int size = sb_dtype_size(tensor->dtype);
     int64_t elements = sb_element_count(tensor);
+    const sb_device *device = &trial->site->device;
+    uint16_t *target = (uint16_t *)trial->floor.arena.masks + region->masks;
+    bool scattered = is_scattered(region, tensor);
+    if (scattered) {
+        device->clear(target, count * sizeof *masks);
+    }
     for (int64_t i = 0; i < elements; i++) {
         int64_t byte = region->begin % SB_CHUNK + sb_element_offset(tensor, i) * size;
         masks[byte / SB_CHUNK] |= (uint16_t)(((1U << size) - 1) << byte % SB_CHUNK);
+        if (scattered) {
+            device->copy(&target[byte / SB_CHUNK], &masks[byte / SB_CHUNK], sizeof *masks);
+        }
     }
-    trial->site->device.copy((uint16_t *)trial->floor.arena.masks + region->masks, masks,
-                             count * sizeof *masks);
+    if (!scattered) {
+        device->copy(target, masks, count * sizeof *masks);
+    }
     free(masks);
     return true;
 }
@@ -113,7 +142,7 @@ static bool upload_input(sb_trial *trial, const sb_region *region, int t) {
         return false;
     }
     sb_array_scatter(array, tensor, strided);
-    trial->site->device.copy(target, strided, bytes);
+    copy_strided(trial, region, tensor, target, strided);
     free(strided);
     return true;
 }
@@ -150,7 +179,7 @@ static sb_status download(sb_trial *trial, const sb_region *region, const sb_chu
         return sb_no_memory(why, "the outputs");
     }
     sb_site_take_turn(trial->site);
-    trial->site->device.copy(target, (const char *)source + region->begin, bytes);
+    copy_strided(trial, region, tensor, target, (const char *)source + region->begin);
     sb_status status = sb_site_wait(trial->site, why);
     if (!direct) {
         sb_array_gather(array, tensor, target);

@@ -234,3 +234,14 @@ def test_a_files_content_is_part_of_the_case_digest(sb):
         write_npy(sb, "sub/x.npy", values)
         seen.append(sb.run(path, *CPU, code=0).result()["case_digest"])
     assert seen[0] == seen[2] != seen[1]
+
+
+def test_rows_far_apart_give_the_packed_result(sb):
+    far = [2**22 + 3, 1]
+    case = {"op": "softmax", "shape": [3, 5], "seed": 1}
+    cases = [
+        {**case, "name": "packed"},
+        {**case, "name": "far", "strides": {"x": far, "y": far}, "offset": {"x": 1, "y": 3}},
+    ]
+    packed, scattered = sb.run(sb.write("far.json", cases), "--backend", "cpu", code=0).results
+    assert packed["digests"] == scattered["digests"]
