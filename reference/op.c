@@ -2,9 +2,13 @@
 #include "reference/shape.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* Far beyond any memory, and small enough that byte counts and window arithmetic cannot wrap. */
 #define MAX_ELEMENTS (INT64_C(1) << 48)
+
+/* This many take the reference about as long as one element of a row op. */
+enum { MULTIPLY_ADDS_PER_ELEMENT = 32 };
 
 const sb_op *const *sb_ops(void) {
     static const sb_op *const ops[] = {
@@ -139,4 +143,22 @@ bool sb_resolve(sb_spec *spec, sb_message *why) {
     fresh.scalar = 0;
     memcpy(spec, &fresh, sizeof fresh);
     return true;
+}
+
+int64_t sb_spec_size(const sb_spec *spec) {
+    double size = 1;
+    for (int d = 0; d < spec->rank; d++) {
+        size *= (double)spec->shape[d];
+    }
+    if (size > 0 && spec->op->multiply_adds != NULL) {
+        sb_spec resolved = *spec;
+        sb_message why;
+        if (sb_resolve(&resolved, &why)) {
+            size = fmax(size, spec->op->multiply_adds(&resolved) / MULTIPLY_ADDS_PER_ELEMENT);
+            for (int t = 0; t < resolved.tensor_count; t++) {
+                size = fmax(size, (double)sb_element_count(&resolved.tensors[t]));
+            }
+        }
+    }
+    return (int64_t)fmin(size, 0x1p62);
 }

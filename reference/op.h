@@ -112,6 +112,9 @@ struct sb_op {
     int (*exact_limit)(const sb_spec *spec, sb_dtype accumulator);
     /* Optional. What triage should suspect, beyond the mistakes that any op invites. */
     const sb_op_mistakes *mistakes;
+    /* For an op whose work outgrows its first input: about how many multiply-adds a resolved spec
+     * takes. NULL for the others. */
+    double (*multiply_adds)(const sb_spec *spec);
 };
 
 /* Every op, then NULL. */
@@ -122,6 +125,11 @@ const sb_op *sb_op_named(const char *name);
  * resolving again changes nothing. On failure, `why` names the parameter, the cause and the likely
  * mend. No size overflows, whatever the spec holds. */
 bool sb_resolve(sb_spec *spec, sb_message *why);
+
+/* The work that a spec takes, in elements: the measure for every limit on size. It is the number
+ * in `shape`, unless the op counts its multiply-adds and they, or another tensor, come to more. It
+ * is 0 if `shape` is empty. The spec need not have been resolved since its last change. */
+int64_t sb_spec_size(const sb_spec *spec);
 
 /* The view that kernels get. It points into `spec`. */
 static inline sb_problem sb_spec_problem(const sb_spec *spec) {

@@ -32,8 +32,7 @@ static sb_status derive_larger(const sb_fixture *parent, sb_fixture *derived, in
     for (int t = 0; t < spec->tensor_count; t++) {
         sb_input_clear(&derived->c.tensors[t].input);
     }
-    int64_t count = sb_fixture_size(parent);
-    for (; spec->rank > 0 && count < size; count *= 2) {
+    while (spec->rank > 0 && sb_spec_size(spec) < size) {
         int shortest = 0;
         for (int d = 1; d < spec->rank; d++) {
             shortest = spec->shape[d] <= spec->shape[shortest] ? d : shortest;

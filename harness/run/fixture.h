@@ -52,7 +52,7 @@ sb_status sb_fixture_inherit(const sb_fixture *parent, sb_fixture *derived, int 
 sb_status sb_fixture_resolve(sb_fixture *derived);
 
 static inline int64_t sb_fixture_size(const sb_fixture *fixture) {
-    return sb_element_count(&fixture->c.spec.tensors[0]);
+    return sb_spec_size(&fixture->c.spec);
 }
 
 static inline sb_status sb_no_memory(sb_message *why, const char *what) {

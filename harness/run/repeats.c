@@ -102,8 +102,12 @@ static sb_status derive_neighbour(const sb_fixture *parent, sb_fixture *derived,
     }
     int64_t count = sb_fixture_size(parent);
     for (int d = 0; d < last && count > LARGEST_NEIGHBOUR; d++) {
-        count /= spec->shape[d];
         spec->shape[d] = 1;
+        /* A dim that the parameters constrain is better left as it is. */
+        sb_spec smaller = *spec;
+        sb_message ignored;
+        spec->shape[d] = sb_resolve(&smaller, &ignored) ? 1 : original.shape[d];
+        count = sb_spec_size(spec);
     }
     if (count == sb_fixture_size(parent) && last > 0 &&
         spec->shape[last] != spec->shape[last - 1]) {

@@ -56,7 +56,7 @@ static bool deserves_a_glance(const sb_triage *triage) {
             return false;
         }
     }
-    return triage->settings.repeats == 0 && sb_element_count(triage->c.spec.tensors) >= LARGE;
+    return triage->settings.repeats == 0 && sb_spec_size(&triage->c.spec) >= LARGE;
 }
 
 /* A kernel that fails a few runs, with a known cause, is spared the rest. Any other is judged in

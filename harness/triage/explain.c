@@ -139,6 +139,7 @@ static void recognise_mistakes(sb_search *s) {
 
 /* False if no output is wrong, or memory ran out. */
 static bool mark_wrong_elements(sb_search *s) {
+    s->cost = sb_spec_size(s->spec);
     for (int t = 0; t < s->spec->tensor_count; t++) {
         const sb_array *got = &s->outputs[t];
         int64_t count = sb_element_count(&s->spec->tensors[t]);

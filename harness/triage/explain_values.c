@@ -164,7 +164,9 @@ static bool looks_rounded(const sb_search *s, int t, sb_dtype narrow) {
     /* Rounding errors of a sum grow about as the root of its length. */
     int dims = sb_param_of_kind(s->spec->op, SB_PARAM_DIMS);
     double terms = dims < 0 ? 1 : (double)sb_rows_of(s->spec, &s->spec->params[dims]).length;
-    terms = fmax(terms, (double)s->cost / (double)got->count);
+    const sb_op *op = s->spec->op;
+    double work = op->multiply_adds != NULL ? op->multiply_adds(s->spec) : (double)s->cost;
+    terms = fmax(terms, work / (double)got->count);
     double relative = fmin(limits.roundoff * (4 + (counted < 4 ? 0 : sqrt(terms))), 0.1);
     bool widespread = 8 * inexact >= counted && (inexact > 1 || counted < 4);
     bool small = truth->typical != NULL && errors <= relative * relative * squares;

@@ -19,7 +19,7 @@ static sb_status derive_nonempty(const sb_fixture *parent, sb_fixture *derived, 
 static sb_status derive_within(const sb_fixture *parent, sb_fixture *derived, int64_t limit) {
     sb_case_outline(&derived->c, &parent->c);
     sb_spec *spec = &derived->c.spec;
-    for (int64_t count = sb_fixture_size(parent); count > limit;) {
+    for (int64_t count = sb_element_count(parent->c.spec.tensors); count > limit;) {
         int longest = 0;
         for (int d = 1; d < spec->rank; d++) {
             longest = spec->shape[d] > spec->shape[longest] ? d : longest;

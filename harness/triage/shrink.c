@@ -46,7 +46,7 @@ static int64_t runs_for(const sb_shrinker *s, const sb_case *c) {
     if (!s->by_chance) {
         return s->steady ? SB_POISONS : c->repeats;
     }
-    double least = sb_element_count(c->spec.tensors) <= SMALL ? SB_DEFAULT_REPEATS : 0;
+    double least = sb_spec_size(&c->spec) <= SMALL ? SB_DEFAULT_REPEATS : 0;
     return (int64_t)fmin(fmax(30 / s->rate, least), MOST_RUNS);
 }
 
@@ -179,8 +179,7 @@ static void outline_plainly(sb_case *outline, const sb_case *c) {
 static void grow_until_it_fails(sb_shrinker *s) {
     sb_spec spec = s->best.spec;
     bool found = spec.rank == 0;
-    for (int64_t count = sb_element_count(spec.tensors); !found && count < LARGEST_GROWN;
-         count *= 2) {
+    while (!found && sb_spec_size(&spec) > 0 && sb_spec_size(&spec) < LARGEST_GROWN) {
         int64_t *shortest = spec.shape;
         for (int d = 1; d < spec.rank; d++) {
             shortest = spec.shape[d] <= *shortest ? &spec.shape[d] : shortest;
