@@ -11,6 +11,8 @@ extern const sb_op sb_cross_entropy_op, sb_cross_entropy_backward_op;
 extern const sb_op sb_reduce_op;
 extern const sb_op sb_max_pool_op, sb_max_pool_backward_op;
 extern const sb_op sb_avg_pool_op, sb_avg_pool_backward_op;
+extern const sb_op sb_matmul_op;
+extern const sb_op sb_conv_op, sb_conv_backward_data_op, sb_conv_backward_filter_op;
 extern const sb_op sb_dropout_op, sb_dropout_backward_op;
 extern const sb_op sb_layer_norm_op, sb_layer_norm_backward_op;
 extern const sb_op sb_fused_norm_op, sb_fused_norm_backward_op;

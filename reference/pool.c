@@ -46,21 +46,9 @@ static const sb_tensor_info avg_backward_tensors[] = {
     {0},
 };
 
-static const char *const kernel_aliases[] = {"kernel_size", "kernel_shape", "window", NULL};
-static const char *const stride_aliases[] = {"strides", NULL};
-static const char *const pads_aliases[] = {"padding", "pad", NULL};
-static const char *const dilation_aliases[] = {"dilations", NULL};
-
 /* clang-format off */
 #define WINDOW_PARAMS \
-    {"kernel", SB_PARAM_WINDOW, "the window's size", NULL, \
-     .aliases = kernel_aliases, .low = 1, .high = INT32_MAX}, \
-    {"stride", SB_PARAM_WINDOW, "the step between windows", "kernel", \
-     .aliases = stride_aliases, .fallback = 1, .low = 1, .high = INT32_MAX}, \
-    {"pads", SB_PARAM_PADS, "the padding before and after each spatial dim", "0", \
-     .aliases = pads_aliases, .high = 1 << 20}, \
-    {"dilation", SB_PARAM_WINDOW, "the step between a window's taps", "1", \
-     .aliases = dilation_aliases, .fallback = 1, .low = 1, .high = 1 << 20}, \
+    SB_WINDOW_PARAMS("kernel"), \
     {"ceil_mode", SB_PARAM_FLAG, "keep a last window that overhangs the padded input", "false"}
 /* clang-format on */
 

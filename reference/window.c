@@ -4,6 +4,11 @@
 
 #include <inttypes.h>
 
+const char *const sb_kernel_aliases[] = {"kernel_size", "kernel_shape", "window", NULL};
+const char *const sb_stride_aliases[] = {"strides", NULL};
+const char *const sb_pads_aliases[] = {"padding", "pad", NULL};
+const char *const sb_dilation_aliases[] = {"dilations", NULL};
+
 static int64_t reach_of(const sb_axis *axis) {
     return (axis->kernel - 1) * axis->dilation + 1;
 }
@@ -16,7 +21,7 @@ static sb_axis axis_of(const sb_spec *spec, int s) {
                     p[SB_PADS].ints[s],
                     p[SB_PADS].ints[spec->rank - 2 + s],
                     p[SB_DILATION].ints[s]};
-    bool ceil_mode = p[SB_CEIL_MODE].ints[0] != 0;
+    bool ceil_mode = sb_op_param(spec->op, "ceil_mode") >= 0 && p[SB_CEIL_MODE].ints[0] != 0;
     int64_t room = axis.begin + axis.size + axis.end - reach_of(&axis);
     room += ceil_mode ? axis.stride - 1 : 0;
     axis.count = room < 0 ? 0 : room / axis.stride + 1;
@@ -25,7 +30,7 @@ static sb_axis axis_of(const sb_spec *spec, int s) {
     return axis;
 }
 
-static bool check_rank(const sb_spec *spec, sb_message *why) {
+static bool check_rank(const sb_spec *spec, bool pooling, sb_message *why) {
     if (spec->rank < 3 || spec->rank > 5) {
         return SB_REFUSE(why, "shape: rank %d is not [N, C, 1 to 3 spatial dims]%s", spec->rank,
                          spec->rank == 2 ? "; write one plane as [1, 1, H, W]" : "");
@@ -35,14 +40,15 @@ static bool check_rank(const sb_spec *spec, sb_message *why) {
     if (spec->rank == 3 && sb_is_given(spec, SB_KERNEL) && (scalar || kernel->count == 2)) {
         return SB_REFUSE(why,
                          "kernel: a rank-3 shape could be [N, C, length] or one image [C, H, W]. "
-                         "For 1-D pooling write \"kernel\": [%" PRId64 "]; for an image write "
+                         "For 1-D %s write \"kernel\": [%" PRId64 "]; for an image write "
                          "\"shape\": [1, %" PRId64 ", %" PRId64 ", %" PRId64 "]",
-                         kernel->ints[0], spec->shape[0], spec->shape[1], spec->shape[2]);
+                         pooling ? "pooling" : "convolution", kernel->ints[0], spec->shape[0],
+                         spec->shape[1], spec->shape[2]);
     }
     return true;
 }
 
-static bool check_axis(const sb_axis *axis, int dim, sb_message *why) {
+static bool check_axis(const sb_axis *axis, int dim, bool pooling, sb_message *why) {
     if (axis->size == 0) {
         return SB_REFUSE(why, "shape: spatial dim %d is empty; only N and C may be 0", dim);
     }
@@ -51,6 +57,9 @@ static bool check_axis(const sb_axis *axis, int dim, sb_message *why) {
                          "kernel: the window spans %" PRId64
                          " along dim %d, which has only %" PRId64 " with its pads",
                          reach_of(axis), dim, axis->begin + axis->size + axis->end);
+    }
+    if (!pooling) {
+        return true;
     }
     /* Only the last window, and those that start in the padding, can miss the input. */
     bool misses = (axis->count - 1) * axis->stride >= axis->begin + axis->size ||
@@ -63,11 +72,11 @@ static bool check_axis(const sb_axis *axis, int dim, sb_message *why) {
            SB_REFUSE(why, "pads: a window along dim %d covers only padding; use smaller pads", dim);
 }
 
-bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why) {
-    if (!check_rank(spec, why) || !sb_complete_params(spec, why)) {
+static bool resolve(sb_spec *spec, bool pooling, int64_t shape[SB_MAX_RANK], sb_message *why) {
+    if (!check_rank(spec, pooling, why) || !sb_complete_params(spec, why)) {
         return false;
     }
-    if (!sb_is_given(spec, SB_STRIDE)) {
+    if (pooling && !sb_is_given(spec, SB_STRIDE)) {
         memcpy(spec->params[SB_STRIDE].ints, spec->params[SB_KERNEL].ints,
                sizeof spec->params->ints);
     }
@@ -75,12 +84,20 @@ bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *w
     shape[1] = spec->shape[1];
     for (int d = 2; d < spec->rank; d++) {
         sb_axis axis = axis_of(spec, d - 2);
-        if (!check_axis(&axis, d, why)) {
+        if (!check_axis(&axis, d, pooling, why)) {
             return false;
         }
         shape[d] = axis.count;
     }
     return true;
+}
+
+bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why) {
+    return resolve(spec, true, shape, why);
+}
+
+bool sb_resolve_filter_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why) {
+    return resolve(spec, false, shape, why);
 }
 
 sb_windows sb_windows_of(const sb_spec *spec) {

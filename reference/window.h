@@ -4,9 +4,24 @@
 
 #include "reference/op.h"
 
-/* An op with windows has these parameters first. */
+/* An op with windows has these parameters first. Only pools have the last. */
 enum { SB_KERNEL, SB_STRIDE, SB_PADS, SB_DILATION, SB_CEIL_MODE };
 enum { SB_MAX_SPATIAL = 3 };
+
+extern const char *const sb_kernel_aliases[], *const sb_stride_aliases[];
+extern const char *const sb_pads_aliases[], *const sb_dilation_aliases[];
+
+/* clang-format off */
+#define SB_WINDOW_PARAMS(default_stride) \
+    {"kernel", SB_PARAM_WINDOW, "the window's size", NULL, \
+     .aliases = sb_kernel_aliases, .low = 1, .high = INT32_MAX}, \
+    {"stride", SB_PARAM_WINDOW, "the step between windows", default_stride, \
+     .aliases = sb_stride_aliases, .fallback = 1, .low = 1, .high = INT32_MAX}, \
+    {"pads", SB_PARAM_PADS, "the padding before and after each spatial dim", "0", \
+     .aliases = sb_pads_aliases, .high = 1 << 20}, \
+    {"dilation", SB_PARAM_WINDOW, "the step between a window's taps", "1", \
+     .aliases = sb_dilation_aliases, .fallback = 1, .low = 1, .high = 1 << 20}
+/* clang-format on */
 
 /* One spatial dim. */
 typedef struct {
@@ -24,6 +39,8 @@ typedef struct {
 /* The first part of a shape rule: checks the rank and completes the parameters. Then it checks
  * that every window holds an element, and gives the output's shape. */
 bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why);
+/* The same for a convolution, whose stride defaults to 1 and whose windows may be all padding. */
+bool sb_resolve_filter_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why);
 /* The number of windows is the output's, so that triage can try other parameters on the same
  * tensors. Only then can a window be empty. */
 sb_windows sb_windows_of(const sb_spec *spec);

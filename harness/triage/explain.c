@@ -84,9 +84,19 @@ int sb_amounts_for(const sb_search *s, sb_amounts kind, int64_t n,
     return count;
 }
 
+/* How many terms make a row, or an element of an op that counts its multiply-adds. */
+static int64_t sum_length(const sb_search *s) {
+    const sb_op *op = s->spec->op;
+    int dims = sb_param_of_kind(op, SB_PARAM_DIMS);
+    if (dims >= 0) {
+        return sb_rows_of(s->spec, &s->spec->params[dims]).length;
+    }
+    double work = op->multiply_adds != NULL ? op->multiply_adds(s->spec) : 0;
+    return (int64_t)(work / (double)s->outputs[s->lead].count);
+}
+
 static void try_mistake(sb_search *s, const sb_mistake *mistake) {
-    int dims = sb_param_of_kind(s->spec->op, SB_PARAM_DIMS);
-    int64_t length = dims < 0 ? 0 : sb_rows_of(s->spec, &s->spec->params[dims]).length;
+    int64_t length = sum_length(s);
     int64_t amounts[SB_MAX_AMOUNTS];
     int count = sb_amounts_for(s, mistake->amounts, length, amounts);
     for (int i = 0; i < count; i++) {

@@ -289,7 +289,7 @@ void sb_try_output_sizes(sb_search *s) {
     floored.params[SB_CEIL_MODE].ints[0] = 0;
     sb_message why;
     uint32_t shorter = 0;
-    if (sb_resolve(&floored, &why)) {
+    if (sb_op_param(floored.op, "ceil_mode") >= 0 && sb_resolve(&floored, &why)) {
         for (int d = 0; d < floored.rank - 2; d++) {
             shorter |= (uint32_t)(sb_windows_of(&floored).axes[d].count <
                                   sb_windows_of(s->spec).axes[d].count)

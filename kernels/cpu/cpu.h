@@ -30,6 +30,10 @@
     X(max_pool_backward) \
     X(avg_pool) \
     X(avg_pool_backward) \
+    X(matmul) \
+    X(conv) \
+    X(conv_backward_data) \
+    X(conv_backward_filter) \
     X(dropout) \
     X(dropout_backward) \
     /* One op a line. */

@@ -1,5 +1,6 @@
 cpu_families = files(
   'dropout.c',
+  'contraction.c',
   'layer_norm.c',
   'pool.c',
   'reduce.c',

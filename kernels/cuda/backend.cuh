@@ -39,6 +39,7 @@ void sb_offer_all(sb_kernel_sink *sink, const sb_kernel (&kernels)[N]) {
     X(dropout) \
     X(pool) \
     X(pool_backward) \
+    X(contraction) \
     X(cross_entropy) \
     X(layer_norm) \
     X(layer_norm_backward) \

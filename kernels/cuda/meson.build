@@ -4,6 +4,8 @@ cuda_sources = files(
   'dropout.cu',
   'pool.cu',
   'pool_backward.cu',
+  'contraction.cu',
+  'contraction_tiles.cu',
   'cross_entropy.cu',
   'layer_norm.cu',
   'layer_norm_backward.cu',

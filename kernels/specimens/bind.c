@@ -158,6 +158,7 @@ static void bind_windows(sb_task *t, const sb_problem *problem) {
     const sb_tensor *y = sb_tensor_named(problem, "y");
     const int64_t *strides = sb_param_named(problem, "stride")->ints;
     const int64_t *pads = sb_param_named(problem, "pads")->ints;
+    const sb_param *ceil_mode = sb_param_named(problem, "ceil_mode");
     int count = x->rank - 2;
     int begins = t->fault == SWAPPED_PADS ? count : 0;
     for (int s = 0; s < 3; s++) {
@@ -172,7 +173,7 @@ static void bind_windows(sb_task *t, const sb_problem *problem) {
         axis->dilation = t->fault == NO_DILATION ? 1 : sb_param_named(problem, "dilation")->ints[s];
         axis->begin = pads[begins + s];
         axis->end = pads[count - begins + s];
-        miscount_windows(axis, t->fault, sb_param_named(problem, "ceil_mode")->ints[0]);
+        miscount_windows(axis, t->fault, ceil_mode != NULL && ceil_mode->ints[0]);
     }
     t->y_count = sb_element_count(y);
 }

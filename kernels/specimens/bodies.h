@@ -2,6 +2,7 @@
 #ifndef SB_SPECIMENS_BODIES_H
 #define SB_SPECIMENS_BODIES_H
 
+#include "kernels/specimens/contraction.h"
 #include "kernels/specimens/dropout.h"
 #include "kernels/specimens/norm.h"
 #include "kernels/specimens/pool.h"

@@ -93,6 +93,23 @@ static const sb_specimen specimens[] = {
     {"avg_pool_backward", "output_not_cleared", OUTPUT_NOT_CLEARED},
     {"avg_pool_backward", "halo_cleared", HALO_CLEARED},
 
+    {"matmul", "healthy", HEALTHY},
+    {"matmul", "tf32_operands", TF32_OPERANDS, F32_ONLY},
+    {"matmul", "narrow_accumulator", NARROW_ACCUMULATOR, NARROW_ONLY},
+    {"matmul", "dropped_tail", DROPPED_TAIL},
+
+    {"conv", "healthy", HEALTHY},
+    {"conv", "tf32_operands", TF32_OPERANDS, F32_ONLY},
+    {"conv", "narrow_accumulator", NARROW_ACCUMULATOR, NARROW_ONLY},
+
+    {"conv_backward_data", "healthy", HEALTHY},
+    {"conv_backward_data", "flipped_filter", FLIPPED_FILTER},
+    {"conv_backward_data", "ignores_dilation", NO_DILATION},
+
+    {"conv_backward_filter", "healthy", HEALTHY},
+    {"conv_backward_filter", "output_not_cleared", OUTPUT_NOT_CLEARED},
+    {"conv_backward_filter", "last_sample_only", SAMPLES_OVERWRITE},
+
     {"dropout", "healthy", HEALTHY},
     {"dropout", "drops_at_p0", UNIFORM_REACHES_ONE},
     {"dropout", "dropped_tail", DROPPED_TAIL},

@@ -34,6 +34,8 @@ typedef enum {
     FLOOR_FOR_CEIL,
     EXTRA_WINDOW,
     OVERHANG_COUNTED,
+    FLIPPED_FILTER,
+    SAMPLES_OVERWRITE,
 
     /* Special values and arithmetic */
     NAN_SKIPPED,
@@ -44,6 +46,7 @@ typedef enum {
     NO_MAX_SHIFT,
     LOG_OF_QUOTIENT,
     NARROW_ACCUMULATOR,
+    TF32_OPERANDS,
     NARROW_EXP,
     ONE_PASS_VARIANCE,
     UNBIASED_VARIANCE,

@@ -94,6 +94,32 @@ static void run_pool_backward(sb_launcher *l) {
     sb_launch(l, STAGE_pool_gather_line, t->rows * t->axes[0].in * t->axes[1].in, t->axes[2].in);
 }
 
+static void run_matmul(sb_launcher *l) {
+    sb_task *t = &l->task;
+    const sb_tensor *y = sb_tensor_named(l->call->problem, "y");
+    int last = y->rank - 1;
+    t->channels = (sb_channels){t->last_size, y->shape[last], 1, y->shape[last - 1]};
+    t->sums = t->fault == NARROW_ACCUMULATOR ? y->dtype : t->accumulator;
+    sb_launch(l, STAGE_matmul_row, sb_size_along(y, ~(1U << last)), y->shape[last]);
+}
+
+static void run_conv(sb_launcher *l) {
+    sb_task *t = &l->task;
+    const sb_problem *problem = l->call->problem;
+    const sb_tensor *weight = sb_tensor_named(problem, "weight");
+    const sb_tensor *y = sb_tensor_named(problem, "y");
+    int64_t groups = sb_param_named(problem, "groups")->ints[0];
+    t->channels = (sb_channels){weight->shape[1], weight->shape[0] / groups, groups};
+    t->sums = t->fault == NARROW_ACCUMULATOR ? y->dtype : t->accumulator;
+    if (sb_tensor_named(problem, "dx") != NULL) {
+        for_each_row(l, STAGE_conv_data_plane);
+    } else if (sb_tensor_named(problem, "dweight") != NULL) {
+        sb_launch(l, STAGE_conv_filter_element, sb_element_count(weight), sb_size_along(y, ~3U));
+    } else {
+        sb_launch(l, STAGE_conv_plane, sb_size_along(y, 3), sb_size_along(y, ~3U));
+    }
+}
+
 static void run_dropout(sb_launcher *l) {
     int64_t length = l->task.length;
     sb_launch(l, STAGE_dropout_chunk, (length + CHUNK - 1) / CHUNK, smaller(length, CHUNK));
@@ -130,6 +156,10 @@ static const op_entry ops[] = {
     {"max_pool_backward", run_pool_backward},
     {"avg_pool", run_avg_pool},
     {"avg_pool_backward", run_pool_backward},
+    {"matmul", run_matmul},
+    {"conv", run_conv},
+    {"conv_backward_data", run_conv},
+    {"conv_backward_filter", run_conv},
     {"dropout", run_dropout},
     {"dropout_backward", run_dropout},
     {"layer_norm", run_norm},

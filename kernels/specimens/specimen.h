@@ -28,6 +28,10 @@ extern "C" {
     EACH(pool_gather_line)                                                                         \
     EACH(max_pool_scatter_line)                                                                    \
     EACH(clear_dx_row)                                                                             \
+    EACH(matmul_row)                                                                               \
+    EACH(conv_plane)                                                                               \
+    EACH(conv_data_plane)                                                                          \
+    EACH(conv_filter_element)                                                                      \
     EACH(dropout_chunk)                                                                            \
     EACH(norm_row)                                                                                 \
     EACH(norm_backward_row)                                                                        \

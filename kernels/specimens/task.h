@@ -56,6 +56,12 @@ typedef struct {
     int64_t in, out, kernel, stride, dilation, begin, end;
 } sb_axis;
 
+/* A convolution's channels in one group, or matmul's K and n. */
+typedef struct {
+    int64_t inputs, outputs, groups;
+    int64_t matrix_rows; /* matmul's M */
+} sb_channels;
+
 typedef enum { SUM, AVERAGE, MAXIMUM, MINIMUM, UNREDUCED } sb_reduction;
 
 typedef struct {
@@ -74,6 +80,7 @@ typedef struct {
     double eps;
     sb_axis axes[3]; /* missing spatial dims come first, with size 1 */
     int64_t y_count;
+    sb_channels channels;
     bool count_include_pad;
     double p;
     uint64_t seed, offset;

@@ -41,6 +41,7 @@ twins = static_library(
 # Each of these is test_NAME.c, a table for twins.h.
 twin_tests = [
   'dropout',
+  'contraction',
   'pool',
   'rows',
 ]

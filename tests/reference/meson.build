@@ -8,5 +8,8 @@ foreach name : ['resolve', 'values', 'bounds']
        env: test_env, timeout: 300)
 endforeach
 
+test('contraction_bounds', executable('test_contraction', 'test_contraction.c', dependencies: trial),
+     env: test_env, timeout: 300)
+
 test('explain', executable('test_explain', '../harness/test_explain.c', dependencies: [trial, harness]),
      env: test_env, timeout: 300)

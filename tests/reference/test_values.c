@@ -156,11 +156,11 @@ static double weighted_output(trial *forward, const sb_array *upstream, int outp
     return sum;
 }
 
-static void check_gradients(const char *op, const char *rest) {
+static void check_gradients(const sb_op *op, const char *rest) {
     char text[200];
-    snprintf(text, sizeof text, "%s %s", op, rest);
+    snprintf(text, sizeof text, "%s %s", op->forward->name, rest);
     trial *forward = trial_new(text, SB_F64);
-    snprintf(text, sizeof text, "%s_backward %s", op, rest);
+    snprintf(text, sizeof text, "%s %s", op->name, rest);
     trial *backward = trial_new(text, SB_F64);
     evaluate(backward);
     int inputs = 0;
@@ -172,6 +172,9 @@ static void check_gradients(const char *op, const char *rest) {
         char name[32];
         snprintf(name, sizeof name, "d%s", forward->spec.tensors[t].name);
         sb_array *input = &forward->arrays[t];
+        if (sb_op_tensor(op, name) < 0) {
+            continue;
+        }
         for (int64_t i = 0; input->dtype == SB_F64 && i < input->count; i++) {
             const double step = 1e-6;
             double x = sb_at(input, i);
@@ -200,6 +203,9 @@ Test(gradients, match_finite_differences) {
         {"avg_pool", "1,2,6,7 kernel=[3,2] stride=[2,3] pads=1 ceil_mode=1"},
         {"avg_pool",
          "1,1,5,4,9 kernel=[2,2,3] stride=1 dilation=[2,1,2] pads=1 count_include_pad=0"},
+        {"conv", "2,4,5,6 out_channels=6 groups=2 kernel=[3,2] stride=[2,1] pads=[1,0,2,1]"},
+        {"conv", "2,2,11 out_channels=3 kernel=[3] stride=4 dilation=2 pads=5"},
+        {"conv", "1,2,3,4,5 out_channels=2 groups=2 kernel=2 stride=[1,3,2] dilation=[2,1,3]"},
         {"dropout", "3,5 p=0.3 offset=2"},
         {"layer_norm", "3,2,4 dims=[1,2] eps=0.1"},
         {"bias_dropout_add_layer_norm", "3,19 p=0.25"},
@@ -208,7 +214,7 @@ Test(gradients, match_finite_differences) {
         bool checked = (*op)->forward == NULL;
         for (size_t i = 0; (*op)->forward != NULL && i < COUNT(rows); i++) {
             if (strcmp(rows[i][0], (*op)->forward->name) == 0) {
-                check_gradients(rows[i][0], rows[i][1]);
+                check_gradients(*op, rows[i][1]);
                 checked = true;
             }
         }

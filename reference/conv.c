@@ -1,0 +1,287 @@
+/* conv and its two gradients. */
+#include "reference/dot.h"
+#include "reference/ops.h"
+#include "reference/rows.h"
+#include "reference/shape.h"
+#include "reference/window.h"
+
+#include <inttypes.h>
+
+enum { X, WEIGHT, DY };
+enum { OUT_CHANNELS = SB_DILATION + 1, GROUPS };
+enum { FLIPPED = SB_DOT_TWISTS, FIRST_GROUP, EDGE_PADDING, CIRCULAR_PADDING, LAST_SAMPLE };
+
+/* clang-format off */
+#define INPUTS \
+    {"x", SB_INPUT, SB_DATA, "[N, C, 1 to 3 spatial dims]"}, \
+    {"weight", SB_INPUT, SB_DATA, "[out_channels, C / groups, kernel]"}
+#define Y_DOC "[N, out_channels, the number of windows along each spatial dim]"
+#define BACKWARD_INPUTS \
+    INPUTS, \
+    {"dy", SB_INPUT, SB_DATA, "the gradient of y"}, \
+    {"y", SB_SAVED, SB_DATA, Y_DOC}
+/* clang-format on */
+
+static const sb_tensor_info tensors[] = {INPUTS, {"y", SB_OUTPUT, SB_DATA, Y_DOC}, {0}};
+
+static const sb_tensor_info data_tensors[] = {
+    BACKWARD_INPUTS,
+    {"dx", SB_OUTPUT, SB_DATA, "the gradient of x"},
+    {0},
+};
+
+static const sb_tensor_info filter_tensors[] = {
+    BACKWARD_INPUTS,
+    {"dweight", SB_OUTPUT, SB_DATA, "the gradient of weight"},
+    {0},
+};
+
+static const char *const groups_aliases[] = {"group", NULL};
+
+static const sb_param_info params[] = {
+    SB_WINDOW_PARAMS("1"),
+    {"out_channels", SB_PARAM_INT, "the number of filters", NULL, .high = INT32_MAX},
+    {"groups", SB_PARAM_INT, "how many separate sets the channels form; C for depthwise", "1",
+     .aliases = groups_aliases, .fallback = 1, .low = 1, .high = INT32_MAX},
+    SB_MATH_PARAM,
+    {0},
+};
+
+static bool resolve(sb_spec *spec, sb_message *why) {
+    int64_t shape[SB_MAX_RANK] = {0};
+    if (!sb_resolve_filter_windows(spec, shape, why)) {
+        return false;
+    }
+    int64_t channels = spec->shape[1];
+    int64_t filters = spec->params[OUT_CHANNELS].ints[0];
+    int64_t groups = spec->params[GROUPS].ints[0];
+    if (channels % groups != 0 || filters % groups != 0) {
+        return SB_REFUSE(why,
+                         "groups: %" PRId64 " must divide both the %" PRId64
+                         " channels of x and out_channels, which is %" PRId64,
+                         groups, channels, filters);
+    }
+    sb_set_batch_dim(spec, spec->op->tensors == filter_tensors ? -1 : 0);
+    shape[1] = filters;
+    sb_set_shape(spec, "y", spec->rank, shape, 0);
+    shape[0] = filters;
+    shape[1] = channels / groups;
+    memcpy(shape + 2, spec->params[SB_KERNEL].ints, (size_t)(spec->rank - 2) * sizeof *shape);
+    sb_set_shape(spec, "weight", spec->rank, shape, -1);
+    spec->facts[DY].per_window = true;
+    spec->facts[sb_op_tensor(spec->op, "y")].per_window = true;
+    return true;
+}
+
+typedef enum { FORWARD, DATA, FILTER } direction;
+
+/* Each output element sums a `left` element, or padding, times a `right` element: over the outer
+ * dim, and within that over the spatial dims of `right`.
+ *
+ *                left   right    outer
+ *     FORWARD    x      weight   the group's input channels
+ *     DATA       dy     weight   the group's output channels
+ *     FILTER     x      dy       the samples */
+typedef struct {
+    direction direction;
+    const sb_array *left, *right;
+    sb_axis axes[SB_MAX_SPATIAL];    /* missing ones come first, with size 1 */
+    int64_t groups, inputs, filters; /* channels are counted within one group */
+    int64_t outer;
+    /* Spatial sizes. */
+    int64_t left_size[SB_MAX_SPATIAL], right_size[SB_MAX_SPATIAL], out_size[SB_MAX_SPATIAL];
+    sb_dots dots;
+} conv_job;
+
+static int64_t volume(const int64_t sizes[SB_MAX_SPATIAL]) {
+    return sizes[0] * sizes[1] * sizes[2];
+}
+
+/* Sizes are the tensors' own, so that triage can try other parameters on them. */
+static conv_job job_for(const sb_spec *spec) {
+    const sb_tensor *weight = &spec->tensors[WEIGHT];
+    direction d = spec->op->tensors == tensors        ? FORWARD
+                  : spec->op->tensors == data_tensors ? DATA
+                                                      : FILTER;
+    conv_job job = {d, .groups = spec->params[GROUPS].ints[0], .inputs = weight->shape[1]};
+    job.filters = weight->shape[0] / job.groups;
+    job.outer = d == FORWARD ? job.inputs : d == DATA ? job.filters : spec->shape[0];
+    sb_windows windows = sb_windows_of(spec);
+    for (int s = 0; s < SB_MAX_SPATIAL; s++) {
+        int own = s - (SB_MAX_SPATIAL - windows.rank);
+        sb_axis *axis = &job.axes[s];
+        *axis = own < 0 ? (sb_axis){1, 1, 1, 0, 0, 1, 1} : windows.axes[own];
+        axis->kernel = own < 0 ? 1 : weight->shape[2 + own];
+        job.left_size[s] = d == DATA ? axis->count : axis->size;
+        job.right_size[s] = d == FILTER ? axis->count : axis->kernel;
+        job.out_size[s] = d == FORWARD ? axis->count : d == DATA ? axis->size : axis->kernel;
+    }
+    return job;
+}
+
+static int64_t length_of(const conv_job *job) {
+    return job->outer * volume(job->right_size);
+}
+
+static double multiply_adds(const sb_spec *spec) {
+    conv_job job = job_for(spec);
+    return (double)sb_element_count(&spec->tensors[spec->tensor_count - 1]) *
+           (double)length_of(&job);
+}
+
+static int exact_limit(const sb_spec *spec, sb_dtype accumulator) {
+    conv_job job = job_for(spec);
+    return sb_exact_limit_of_dot(spec, accumulator, length_of(&job));
+}
+
+/* Along one axis, the coordinate in `left` that joins these in the output and in `right`, or -1. */
+static int64_t partner(const conv_job *job, const sb_axis *axis, int64_t out, int64_t right) {
+    int twist = job->dots.twist;
+    int64_t tap = job->direction == FILTER ? out : right;
+    int64_t shift =
+        (twist == FLIPPED ? axis->kernel - 1 - tap : tap) * axis->dilation - axis->begin;
+    if (job->direction == DATA) {
+        int64_t start = out - shift;
+        bool starts_window = start >= 0 && start % axis->stride == 0;
+        return starts_window && start / axis->stride < axis->count ? start / axis->stride : -1;
+    }
+    int64_t i = (job->direction == FILTER ? right : out) * axis->stride + shift;
+    if (i >= 0 && i < axis->size) {
+        return i;
+    }
+    if (twist == EDGE_PADDING) {
+        return i < 0 ? 0 : axis->size - 1;
+    }
+    return twist == CIRCULAR_PADDING ? (i % axis->size + axis->size) % axis->size : -1;
+}
+
+/* Which planes of the operands a sum begins with, and the steps along the outer dim. */
+typedef struct {
+    int64_t left, left_step, right, right_step;
+} planes;
+
+static planes planes_for(const conv_job *job, int64_t out_plane) {
+    int64_t channels = job->groups * job->inputs;
+    int64_t filters = job->groups * job->filters;
+    int64_t shared = job->dots.twist == FIRST_GROUP ? 0 : 1;
+    if (job->direction == FORWARD) {
+        int64_t filter = out_plane % filters;
+        return (planes){out_plane / filters * channels +
+                            shared * (filter / job->filters) * job->inputs,
+                        1, filter * job->inputs, 1};
+    }
+    int64_t input = out_plane % job->inputs;
+    if (job->direction == DATA) {
+        int64_t filter = out_plane % channels / job->inputs * job->filters;
+        return (planes){out_plane / channels * filters + shared * filter, 1,
+                        filter * job->inputs + input, job->inputs};
+    }
+    int64_t filter = out_plane / job->inputs;
+    return (planes){shared * (filter / job->filters) * job->inputs + input, channels, filter,
+                    filters};
+}
+
+/* For each place in a plane of `right`, its partner's in a plane of `left`, or -1. */
+static void find_partners(const conv_job *job, int64_t out_place, int64_t *partners) {
+    int64_t known = 1;
+    int64_t step = 1;
+    partners[0] = 0;
+    for (int s = SB_MAX_SPATIAL - 1; s >= 0; s--) {
+        for (int64_t j = job->right_size[s] - 1; j >= 0; j--) {
+            int64_t at = partner(job, &job->axes[s], out_place % job->out_size[s], j);
+            for (int64_t i = 0; i < known; i++) {
+                partners[j * known + i] = at < 0 || partners[i] < 0 ? -1 : at * step + partners[i];
+            }
+        }
+        out_place /= job->out_size[s];
+        known *= job->right_size[s];
+        step *= job->left_size[s];
+    }
+}
+
+static void element(const void *context, int64_t index, void *scratch) {
+    const conv_job *job = context;
+    int64_t *partners = scratch;
+    int64_t places = volume(job->right_size);
+    planes p = planes_for(job, index / volume(job->out_size));
+    find_partners(job, index % volume(job->out_size), partners);
+    sb_dot dot;
+    sb_dot_start(&dot, &job->dots);
+    for (int64_t o = job->dots.twist == LAST_SAMPLE ? job->outer - 1 : 0; o < job->outer; o++) {
+        int64_t left = (p.left + o * p.left_step) * volume(job->left_size);
+        int64_t right = (p.right + o * p.right_step) * places;
+        for (int64_t j = 0; j < places; j++) {
+            if (partners[j] < 0) {
+                sb_dot_pad(&dot, sb_at(job->right, right + j));
+            } else {
+                sb_dot_add(&dot, sb_at(job->left, left + partners[j]),
+                           sb_at(job->right, right + j));
+            }
+        }
+    }
+    sb_dot_finish(&dot, index);
+}
+
+static bool compute(sb_eval *eval, int twist, int64_t amount) {
+    conv_job job = job_for(eval->spec);
+    job.left = &eval->inputs[job.direction == DATA ? DY : X];
+    job.right = &eval->inputs[job.direction == FILTER ? DY : WEIGHT];
+    return sb_dots_start(&job.dots, eval, length_of(&job), twist, amount) &&
+           sb_for_each(element, &job, job.dots.truth->count, sb_spec_size(eval->spec),
+                       (size_t)volume(job.right_size) * sizeof(int64_t));
+}
+
+static bool conv(sb_eval *eval) {
+    return compute(eval, SB_FAITHFUL, 0);
+}
+
+/* The gradients need nothing saved, so there is no faithful model apart from the definition. */
+static bool model(sb_eval *eval, int twist, int64_t amount) {
+    conv_job job = job_for(eval->spec);
+    bool applies = twist == LAST_SAMPLE   ? job.direction == FILTER && job.outer > 1
+                   : twist == FIRST_GROUP ? job.groups > 1
+                                          : twist != SB_FAITHFUL;
+    return applies && compute(eval, twist, amount);
+}
+
+static const sb_mistake mistake_list[] = {
+    {"wrong_convention", "matches a flipped filter: a true convolution, not a cross-correlation",
+     FLIPPED},
+    {"wrong_stride", "matches every group reading the first group's channels", FIRST_GROUP},
+    {"wrong_padding", "matches padding with the nearest element of the input", EDGE_PADDING},
+    {"wrong_padding", "matches padding that wraps around the input", CIRCULAR_PADDING},
+    {"lost_update", "matches each sample overwriting the gradient instead of adding to it",
+     LAST_SAMPLE},
+    SB_DOT_MISTAKES,
+    {0},
+};
+
+static const sb_op_mistakes mistakes = {mistake_list, model};
+
+#define SHARED_BY_ALL                                                                              \
+    .params = params, .resolve = resolve, .evaluate = conv, .exact_limit = exact_limit,            \
+    .mistakes = &mistakes, .multiply_adds = multiply_adds
+
+const sb_op sb_conv_op = {
+    .name = "conv",
+    .doc = "The cross-correlation of zero-padded x with each filter, summed over the input "
+           "channels of the filter's group.",
+    .tensors = tensors,
+    SHARED_BY_ALL,
+};
+
+const sb_op sb_conv_backward_data_op = {
+    .name = "conv_backward_data",
+    .doc = "Each element of dx sums dy * weight over the windows and filters that read it.",
+    .forward = &sb_conv_op,
+    .tensors = data_tensors,
+    SHARED_BY_ALL,
+};
+
+const sb_op sb_conv_backward_filter_op = {
+    .name = "conv_backward_filter",
+    .doc = "Each element of dweight sums dy * x over all samples and windows.",
+    .forward = &sb_conv_op,
+    .tensors = filter_tensors,
+    SHARED_BY_ALL,
+};

@@ -1,0 +1,101 @@
+#include "reference/dot.h"
+
+#include <stddef.h>
+
+const char *const sb_math_words[] = {"ieee", "tf32", NULL};
+
+/* What cutting both operands to TF32 can take off a product, in f32 roundoffs. */
+static const double tf32_loss = 0x1p15;
+
+bool sb_dots_start(sb_dots *dots, sb_eval *eval, int64_t length, int twist, int64_t amount) {
+    const sb_spec *spec = eval->spec;
+    const char *math = spec->params[sb_op_param(spec->op, "math")].word;
+    bool tf32 = spec->dtype == SB_F32 && strcmp(math, "tf32") == 0;
+    *dots = (sb_dots){sb_arithmetic_of(spec),
+                      tf32,
+                      tf32 || sb_dtype_size(spec->dtype) == 2,
+                      length,
+                      twist,
+                      amount};
+    /* TF32's loss does not depend on the accumulator, so it counts as carried. */
+    dots->truth =
+        sb_truth_start(eval, spec->tensor_count - 1, tf32 ? SB_COMPUTED_FROM_SAVED : SB_COMPUTED);
+    return dots->truth != NULL;
+}
+
+void sb_dot_start(sb_dot *dot, const sb_dots *dots) {
+    memset(dot, 0, offsetof(sb_dot, operands));
+    dot->dots = dots;
+}
+
+/* TF32 has f32's exponents, but not its largest values nor its finest subnormals. */
+static void check_tf32_range(sb_dot *dot, double a, double b) {
+    double small = fmin(fabs(a), fabs(b));
+    double large = fmax(fabs(a), fabs(b));
+    bool subnormal = small > 0 && small < FLT_MIN;
+    if (large >= SB_TF32_OVERFLOW && (large < INFINITY || subnormal)) {
+        dot->range = SB_MAY_OVERFLOW;
+    }
+    if (subnormal && large < INFINITY) {
+        dot->lost += FLT_MIN * (large + FLT_MIN);
+    }
+}
+
+void sb_dot_flush(sb_dot *dot) {
+    const sb_dots *dots = dot->dots;
+    int64_t left = dots->length - (dots->twist == SB_DOT_TAIL ? dots->amount : 0) - dot->place;
+    int64_t count = dot->waiting < left ? dot->waiting : left;
+    sb_sum sum = dot->sum;
+    for (int i = 0; i < count; i++) {
+        sb_sum_add(&sum, (sb_real)dot->operands[i][0] * dot->operands[i][1]);
+    }
+    dot->sum = sum;
+    for (int i = 0; dots->tf32 && i < count; i++) {
+        check_tf32_range(dot, dot->operands[i][0], dot->operands[i][1]);
+    }
+    for (int i = 0; dots->twist == SB_DOT_NARROW && i < count; i++) {
+        dot->narrow = sb_rounded(dot->narrow + dot->operands[i][0] * dot->operands[i][1],
+                                 (sb_dtype)dots->amount);
+    }
+    dot->place += dot->waiting;
+    dot->waiting = 0;
+}
+
+/* A truncating add errs by twice as much as a rounding one, and always towards 0. */
+static void allow_truncation(sb_estimate *y, const sb_sum *sum) {
+    sb_real bias = (sb_real)sum->count * (fabsl(sum->total) + 2 * sqrtl(sum->squares));
+    y->error[SB_WORST_CASE] *= 2;
+    y->error[SB_TYPICAL] = fmin(2 * y->error[SB_TYPICAL] + (double)bias, y->error[SB_WORST_CASE]);
+}
+
+void sb_dot_finish(sb_dot *dot, int64_t index) {
+    sb_dot_flush(dot);
+    const sb_dots *dots = dot->dots;
+    const sb_sum *sum = &dot->sum;
+    sb_estimate y = sb_sum_estimate(sum, &dots->arithmetic);
+    for (int k = 0; k < SB_KINDS; k++) {
+        /* Each product's rounding, and a subnormal one or partial sum flushed to 0. */
+        y.error[k] += (double)sum->size + 2 * (double)sum->count * dots->arithmetic.flush;
+    }
+    if (dots->tensor_cores) {
+        allow_truncation(&y, sum);
+    }
+    if (dots->tf32) {
+        y.carried = tf32_loss * (double)sum->size + dot->lost / dots->arithmetic.roundoff;
+    }
+    /* A lone product can overflow too, and TF32 can round one up. */
+    sb_real one_sign = (sum->size + fabsl(sum->total)) / 2 * (dots->tf32 ? 1 + 0x1p-9L : 1);
+    y.range = sb_wider(y.range, sb_wider(dot->range, sb_range_of(one_sign, &dots->arithmetic)));
+    if (isnan(sum->special)) {
+        y.range = SB_IN_RANGE;
+    }
+    y.value = dots->twist == SB_DOT_NARROW ? dot->narrow : y.value;
+    sb_truth_set(dots->truth, index, &y);
+}
+
+int sb_exact_limit_of_dot(const sb_spec *spec, sb_dtype accumulator, int64_t length) {
+    double summable = 1 / sb_limits(accumulator).roundoff / (double)(length > 1 ? length : 1);
+    /* TF32 holds the integers that f16 does. */
+    double storable = 1 / fmax(sb_limits(spec->dtype).roundoff, sb_limits(SB_F16).roundoff);
+    return (int)fmin(sqrt(summable), storable);
+}

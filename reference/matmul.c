@@ -1,0 +1,108 @@
+/* matmul. */
+#include "reference/dot.h"
+#include "reference/ops.h"
+#include "reference/rows.h"
+#include "reference/shape.h"
+
+enum { X, WEIGHT, Y };
+enum { N };
+enum { TRANSPOSED = SB_DOT_TWISTS, FIRST_WEIGHT };
+
+static const sb_tensor_info tensors[] = {
+    {"x", SB_INPUT, SB_DATA, "[..., M, K]"},
+    {"weight", SB_INPUT, SB_DATA, "[..., K, n], with x's batch dims"},
+    {"y", SB_OUTPUT, SB_DATA, "[..., M, n]"},
+    {0},
+};
+
+static const sb_param_info params[] = {
+    {"n", SB_PARAM_INT, "the number of columns of weight and y", NULL, .high = 0x1p48},
+    SB_MATH_PARAM,
+    {0},
+};
+
+static bool resolve(sb_spec *spec, sb_message *why) {
+    int last = spec->rank - 1;
+    if (last < 1) {
+        return SB_REFUSE(why, "shape: rank %d is not [..., M, K]; write one row as [1, K]",
+                         spec->rank);
+    }
+    if (!sb_complete_params(spec, why)) {
+        return false;
+    }
+    int64_t shape[SB_MAX_RANK];
+    memcpy(shape, spec->shape, sizeof shape);
+    sb_set_batch_dim(spec, 0);
+    shape[last] = spec->params[N].ints[0];
+    sb_set_shape(spec, "y", spec->rank, shape, 0);
+    shape[last - 1] = spec->shape[last];
+    sb_set_shape(spec, "weight", spec->rank, shape, last > 1 ? 0 : -1);
+    return true;
+}
+
+static int64_t length_of(const sb_spec *spec) {
+    return spec->shape[spec->rank - 1];
+}
+
+static double multiply_adds(const sb_spec *spec) {
+    return (double)sb_element_count(&spec->tensors[Y]) * (double)length_of(spec);
+}
+
+static int exact_limit(const sb_spec *spec, sb_dtype accumulator) {
+    return sb_exact_limit_of_dot(spec, accumulator, length_of(spec));
+}
+
+typedef struct {
+    const sb_array *x, *weight;
+    int64_t rows, columns; /* of one matrix of y */
+    sb_dots dots;
+} matmul_job;
+
+static void element(const void *context, int64_t index, void *scratch) {
+    (void)scratch;
+    const matmul_job *job = context;
+    int64_t length = job->dots.length;
+    int64_t row = index / job->columns;
+    int64_t column = index % job->columns;
+    int64_t matrix = job->dots.twist == FIRST_WEIGHT ? 0 : row / job->rows;
+    bool transposed = job->dots.twist == TRANSPOSED;
+    int64_t first = matrix * length * job->columns + (transposed ? column * length : column);
+    int64_t step = transposed ? 1 : job->columns;
+    sb_dot dot;
+    sb_dot_start(&dot, &job->dots);
+    for (int64_t k = 0; k < length; k++) {
+        sb_dot_add(&dot, sb_at(job->x, row * length + k), sb_at(job->weight, first + k * step));
+    }
+    sb_dot_finish(&dot, index);
+}
+
+static bool model(sb_eval *eval, int twist, int64_t amount) {
+    const sb_spec *spec = eval->spec;
+    const int64_t *shape = spec->tensors[Y].shape + spec->rank - 2;
+    matmul_job job = {&eval->inputs[X], &eval->inputs[WEIGHT], shape[0], shape[1]};
+    return sb_dots_start(&job.dots, eval, length_of(spec), twist, amount) &&
+           sb_for_each(element, &job, job.dots.truth->count, sb_spec_size(spec), 0);
+}
+
+static bool matmul(sb_eval *eval) {
+    return model(eval, SB_FAITHFUL, 0);
+}
+
+static const sb_mistake mistakes[] = {
+    {"wrong_layout", "matches weight read as [..., n, K]", TRANSPOSED},
+    {"wrong_stride", "matches the first matrix of weight serving the whole batch", FIRST_WEIGHT},
+    SB_DOT_MISTAKES,
+    {0},
+};
+
+const sb_op sb_matmul_op = {
+    .name = "matmul",
+    .doc = "The matrix product of x and weight, for each index of the batch dims.",
+    .tensors = tensors,
+    .params = params,
+    .resolve = resolve,
+    .evaluate = matmul,
+    .exact_limit = exact_limit,
+    .mistakes = &(const sb_op_mistakes){mistakes, model},
+    .multiply_adds = multiply_adds,
+};
