@@ -1,11 +1,9 @@
-/* layer_norm and bias_dropout_add_layer_norm. */
+/* layer_norm, bias_dropout_add_layer_norm and rms_norm. */
 #include "reference/dropout.h"
 #include "reference/mistakes.h"
 #include "reference/norm.h"
 #include "reference/ops.h"
 #include "reference/shape.h"
-
-#include <float.h>
 
 #define X_INPUT                                                                                    \
     { "x", SB_INPUT, SB_DATA, "any shape" }
@@ -63,14 +61,36 @@ static const sb_tensor_info fused_backward_tensors[] = {
     {0},
 };
 
-static const char *const eps_aliases[] = {"epsilon", NULL};
+#define RMS_INPUTS                                                                                 \
+    X_INPUT, {                                                                                     \
+        "weight", SB_INPUT, SB_DATA, "in the shape of the normalised dims"                         \
+    }
+#define RMS_DOC "1 / sqrt(mean(x * x) + eps); x's shape with the normalised dims as 1"
+
+static const sb_tensor_info rms_tensors[] = {
+    RMS_INPUTS,
+    {"y", SB_OUTPUT, SB_DATA, "the result, in x's shape"},
+    {"rstd", SB_OPTIONAL_OUTPUT, SB_STATISTIC, RMS_DOC},
+    {0},
+};
+
+static const sb_tensor_info rms_backward_tensors[] = {
+    RMS_INPUTS,
+    {"dy", SB_INPUT, SB_DATA, "the gradient of y"},
+    {"y", SB_SAVED, SB_DATA, "the forward result"},
+    {"rstd", SB_SAVED, SB_STATISTIC, RMS_DOC},
+    {"dx", SB_OUTPUT, SB_DATA, "the gradient of x"},
+    {"dweight", SB_OUTPUT, SB_DATA, "the gradient of weight"},
+    {0},
+};
+
+const char *const sb_eps_aliases[] = {"epsilon", NULL};
 
 /* clang-format off */
 #define NORM_PARAMS \
     {"dims", SB_PARAM_DIMS, "the trailing dims that together make one row", "-1", \
      .aliases = sb_dims_aliases, .fallback = -1}, \
-    {"eps", SB_PARAM_REAL, "added to the variance", "1e-5", \
-     .aliases = eps_aliases, .fallback = 1e-5, .high = FLT_MAX}
+    SB_EPS_PARAM
 /* clang-format on */
 
 static const sb_param_info params[] = {NORM_PARAMS, {0}};
@@ -144,4 +164,26 @@ const sb_op sb_fused_norm_backward_op = {
     .resolve = resolve,
     .evaluate = sb_evaluate_norm,
     .mistakes = &sb_norm_mistakes,
+};
+
+const sb_op sb_rms_norm_op = {
+    .name = "rms_norm",
+    .doc = "y = x * rstd * weight, with each row's rstd = 1 / sqrt(mean(x * x) + eps).",
+    .tensors = rms_tensors,
+    .params = params,
+    .resolve = resolve,
+    .evaluate = sb_evaluate_norm,
+    .mistakes = &sb_rms_norm_mistakes,
+};
+
+const sb_op sb_rms_norm_backward_op = {
+    .name = "rms_norm_backward",
+    .doc = "With h = x * rstd and g = dy * weight: dx = rstd * (g - h * mean(g * h)). dweight sums "
+           "dy * h over the rows.",
+    .forward = &sb_rms_norm_op,
+    .tensors = rms_backward_tensors,
+    .params = params,
+    .resolve = resolve,
+    .evaluate = sb_evaluate_norm,
+    .mistakes = &sb_rms_norm_mistakes,
 };

@@ -36,6 +36,7 @@ struct sb_op_mistakes {
 
 extern const sb_op_mistakes sb_softmax_mistakes, sb_reduce_mistakes, sb_pool_mistakes,
     sb_norm_mistakes;
+extern const sb_op_mistakes sb_rms_norm_mistakes, sb_batch_norm_mistakes, sb_adaptive_pool_mistakes;
 
 /* Allocates every output's truth, as zeros. */
 bool sb_model_start(sb_eval *eval);

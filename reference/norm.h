@@ -1,8 +1,18 @@
-/* The definition that layer_norm and its fused form share, forward and backward. */
+/* The definition that layer_norm, its fused form and rms_norm share, forward and backward. */
 #ifndef SB_REFERENCE_NORM_H
 #define SB_REFERENCE_NORM_H
 
 #include "reference/truth.h"
+
+#include <float.h>
+
+extern const char *const sb_eps_aliases[];
+
+/* clang-format off */
+#define SB_EPS_PARAM \
+    {"eps", SB_PARAM_REAL, "added to the variance", "1e-5", \
+     .aliases = sb_eps_aliases, .fallback = 1e-5, .high = FLT_MAX}
+/* clang-format on */
 
 /* Fills whichever of y, mean, rstd, mask and the gradients the op has as outputs. */
 bool sb_evaluate_norm(sb_eval *eval);

@@ -1,4 +1,4 @@
-/* Mistakes in layer_norm and bias_dropout_add_layer_norm. */
+/* Mistakes in layer_norm, bias_dropout_add_layer_norm and rms_norm, which has no bias. */
 #include "reference/dropout.h"
 #include "reference/mistakes.h"
 
@@ -8,6 +8,8 @@ enum {
     UNBIASED = SB_FAITHFUL + 1,
     EPS_OUTSIDE,
     UNCENTRED,
+    CENTRED,
+    WEIGHT_PLUS_ONE,
     LAST_DIM_ONLY,
     SHORT_SUMS,
     SHORT_MEAN,
@@ -66,6 +68,14 @@ static sb_real at(const model *m, int tensor, int64_t i) {
     return sb_at(array, i < array->count ? i : i % array->count);
 }
 
+static bool is_centred(const model *m) {
+    return m->bias >= 0 ? m->twist != UNCENTRED : m->twist == CENTRED;
+}
+
+static sb_real weight_at(const model *m, int64_t i) {
+    return at(m, m->weight, i) + (m->twist == WEIGHT_PLUS_ONE);
+}
+
 static sb_real dropped(const model *m, int64_t i, sb_real value) {
     return sb_is_kept(&m->dropout, i) ? value * (m->twist == UNSCALED ? 1 : m->dropout.scale) : 0;
 }
@@ -94,7 +104,7 @@ static moments moments_of(const model *m, int64_t first) {
     int64_t in_variance =
         m->n - (m->twist == SHORT_SUMS || m->twist == SHORT_VARIANCE ? m->amount : 0);
     moments s = {0};
-    for (int64_t j = 0; m->twist != UNCENTRED && j < in_mean; j++) {
+    for (int64_t j = 0; is_centred(m) && j < in_mean; j++) {
         s.mean += z_at(m, first + j);
     }
     s.mean /= m->n;
@@ -105,8 +115,8 @@ static moments moments_of(const model *m, int64_t first) {
     }
     sb_real variance = squares / (m->n - (m->twist == UNBIASED));
     s.rstd = 1 / (m->twist == EPS_OUTSIDE ? sqrtl(variance) + m->eps : sqrtl(variance + m->eps));
-    if (m->twist == SB_FAITHFUL && m->dx >= 0 && m->mean >= 0) {
-        s.mean = at(m, m->mean, first / m->n);
+    if (m->twist == SB_FAITHFUL && m->dx >= 0 && m->rstd >= 0) {
+        s.mean = m->mean >= 0 ? at(m, m->mean, first / m->n) : 0;
         s.rstd = at(m, m->rstd, first / m->n);
     }
     s.size = (fabsl(s.mean) + sqrtl(variance)) * s.rstd;
@@ -116,8 +126,8 @@ static moments moments_of(const model *m, int64_t first) {
 static void forward_row(sb_eval *eval, const model *m, int64_t first, const moments *s) {
     for (int64_t i = first; i < first + m->n; i++) {
         sb_real h = (z_at(m, i) - s->mean) * s->rstd;
-        sb_real weight = at(m, m->weight, i);
-        sb_real bias = at(m, m->bias, i);
+        sb_real weight = weight_at(m, i);
+        sb_real bias = m->bias >= 0 ? at(m, m->bias, i) : 0;
         sb_model_set(eval, m->y, i, h * weight + bias,
                      (fabsl(h) + s->size) * fabsl(weight) + fabsl(bias), m->n);
         sb_model_set(eval, m->mask, i, m->mask >= 0 && sb_is_kept(&m->dropout, i), 0, 0);
@@ -135,15 +145,15 @@ static void backward_row(sb_eval *eval, const model *m, int64_t first, const mom
     sb_real slope = 0;
     sb_real size = 0;
     for (int64_t i = first; i < first + m->n; i++) {
-        sb_real g = at(m, m->dy, i) * at(m, m->weight, i) / m->n;
-        level += m->twist == NO_LEVEL ? 0 : g;
+        sb_real g = at(m, m->dy, i) * weight_at(m, i) / m->n;
+        level += m->twist == NO_LEVEL || (m->bias < 0 && !is_centred(m)) ? 0 : g;
         slope += m->twist == NO_SLOPE ? 0 : g * (z_at(m, i) - s->mean) * s->rstd;
         size += fabsl(g);
     }
     for (int64_t i = first; i < first + m->n; i++) {
         sb_real h = (z_at(m, i) - s->mean) * s->rstd;
         sb_real dy = at(m, m->dy, i);
-        sb_real g = dy * at(m, m->weight, i);
+        sb_real g = dy * weight_at(m, i);
         sb_real dx = s->rstd * (g - level - h * slope);
         sb_real operands = s->rstd * (fabsl(g) + size * (1 + fabsl(h)) * (1 + s->size));
         if (m->dresidual >= 0) {
@@ -216,8 +226,8 @@ static bool only_rstd_is_off(const model *m, const sb_array *y, int64_t first, c
  * rounding its mean square would make it. */
 static bool cancels(const sb_eval *eval, const sb_array *outputs, const uint8_t *const *wrong) {
     model m = model_for(eval, SB_FAITHFUL, 0);
-    m.mean = -1; /* recompute it */
     int tensor = m.dx >= 0 ? m.dx : wrong[m.y] != NULL ? m.y : m.rstd;
+    m.rstd = -1; /* recompute the moments */
     int mean = sb_op_tensor(eval->spec->op, "mean");
     if (tensor < 0 || wrong[tensor] == NULL || m.count == 0 || (mean >= 0 && wrong[mean] != NULL)) {
         return false;
@@ -272,3 +282,17 @@ static const sb_mistake list[] = {
 };
 
 const sb_op_mistakes sb_norm_mistakes = {list, run_model};
+
+static const sb_mistake rms_list[] = {
+    {"wrong_convention", "matches eps added outside the square root", EPS_OUTSIDE},
+    {"wrong_convention", "matches the op with the mean subtracted, as in layer_norm", CENTRED},
+    {"wrong_convention", "matches a scale of 1 + weight", WEIGHT_PLUS_ONE},
+    {"wrong_convention", "matches the squares divided by n - 1", UNBIASED},
+    {"wrong_dims", "matches normalising over the last dim only", LAST_DIM_ONLY},
+    {"missing_term", "matches a gradient without the term for the mean square", NO_SLOPE},
+    {"dropped_tail", "matches a mean square that leaves out each row's last %s", SHORT_VARIANCE,
+     SB_EACH_TAIL},
+    {0},
+};
+
+const sb_op_mistakes sb_rms_norm_mistakes = {rms_list, run_model};

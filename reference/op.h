@@ -57,6 +57,7 @@ typedef struct {
     bool has_also_valid;
     int64_t also_valid;
     bool per_window; /* it has an element for each of the op's sliding windows */
+    bool positive; /* an input, such as a variance, that the harness fills only with such values */
 } sb_tensor_facts;
 
 /* A problem as a plain value that may be copied. Tensors and parameters are in the descriptor's

@@ -14,6 +14,11 @@ extern const sb_op sb_avg_pool_op, sb_avg_pool_backward_op;
 extern const sb_op sb_matmul_op;
 extern const sb_op sb_conv_op, sb_conv_backward_data_op, sb_conv_backward_filter_op;
 extern const sb_op sb_dropout_op, sb_dropout_backward_op;
+extern const sb_op sb_rms_norm_op, sb_rms_norm_backward_op;
+extern const sb_op sb_batch_norm_op, sb_batch_norm_backward_op;
+extern const sb_op sb_adaptive_max_pool_op, sb_adaptive_max_pool_backward_op;
+extern const sb_op sb_adaptive_avg_pool_op, sb_adaptive_avg_pool_backward_op;
+extern const sb_op sb_index_add_op, sb_index_add_backward_op;
 extern const sb_op sb_layer_norm_op, sb_layer_norm_backward_op;
 extern const sb_op sb_fused_norm_op, sb_fused_norm_backward_op;
 

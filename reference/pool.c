@@ -1,4 +1,4 @@
-/* max_pool and avg_pool. */
+/* max_pool and avg_pool, and their adaptive forms. */
 #include "reference/mistakes.h"
 #include "reference/ops.h"
 #include "reference/rows.h"
@@ -32,13 +32,13 @@ static const sb_tensor_info max_backward_tensors[] = {
     {0},
 };
 
-static const sb_tensor_info avg_tensors[] = {
+static const sb_tensor_info plain_tensors[] = {
     INPUTS,
     {"y", SB_OUTPUT, SB_DATA, Y_DOC},
     {0},
 };
 
-static const sb_tensor_info avg_backward_tensors[] = {
+static const sb_tensor_info plain_backward_tensors[] = {
     INPUTS,
     {"dy", SB_INPUT, SB_DATA, "the gradient of y"},
     {"y", SB_SAVED, SB_DATA, Y_DOC},
@@ -61,9 +61,16 @@ static const sb_param_info avg_params[] = {
     {0},
 };
 
+static const sb_param_info adaptive_params[] = {
+    {"output_size", SB_PARAM_WINDOW, "the number of windows along each spatial dim", NULL, .low = 1,
+     .high = INT32_MAX},
+    {0},
+};
+
 static bool resolve(sb_spec *spec, sb_message *why) {
     int64_t shape[SB_MAX_RANK] = {0};
-    if (!sb_resolve_windows(spec, shape, why)) {
+    bool adaptive = spec->op->params == adaptive_params;
+    if (!(adaptive ? sb_resolve_adaptive : sb_resolve_windows)(spec, shape, why)) {
         return false;
     }
     sb_set_batch_dim(spec, 0);
@@ -115,14 +122,18 @@ static void max_window(const void *context, int64_t window, void *scratch) {
     const pool_job *job = context;
     int64_t best = winner(job, window);
     job->values->value[window] = best < 0 ? -INFINITY : sb_at(&job->eval->inputs[X], best);
-    job->indices->value[window] = (double)(best % job->windows.plane);
+    if (job->indices != NULL) {
+        job->indices->value[window] = (double)(best % job->windows.plane);
+    }
 }
 
 static bool max_pool(sb_eval *eval) {
     pool_job job = job_for(eval);
     job.values = sb_truth_start(eval, Y, SB_SELECTED);
-    job.indices = sb_truth_start(eval, INDICES, SB_SELECTED);
-    return job.values != NULL && job.indices != NULL && for_each_window(max_window, &job);
+    bool indexed = eval->spec->tensor_count > INDICES;
+    job.indices = indexed ? sb_truth_start(eval, INDICES, SB_SELECTED) : NULL;
+    return job.values != NULL && (job.indices != NULL || !indexed) &&
+           for_each_window(max_window, &job);
 }
 
 static bool is_a_nan_index(const sb_eval *eval, int tensor, int64_t window, double got) {
@@ -220,7 +231,9 @@ static int max_exact_limit(const sb_spec *spec, sb_dtype accumulator) {
 }
 
 static int64_t divisor_of(const pool_job *job, int64_t window) {
-    return sb_tap_count(&job->windows, window, job->eval->spec->params[COUNT_INCLUDE_PAD].ints[0]);
+    const sb_spec *spec = job->eval->spec;
+    return sb_tap_count(&job->windows, window,
+                        spec->op->params == avg_params && spec->params[COUNT_INCLUDE_PAD].ints[0]);
 }
 
 static void average_window(const void *context, int64_t window, void *scratch) {
@@ -289,6 +302,15 @@ static bool avg_pool_backward(sb_eval *eval) {
     return gather_gradient(eval, find_divisor, average_gradient);
 }
 
+/* Windows overlap by at most one element, but there may be many more of them than elements. */
+static double adaptive_taps(const sb_spec *spec) {
+    double taps = (double)spec->shape[0] * (double)spec->shape[1];
+    for (int d = 2; d < spec->rank; d++) {
+        taps *= (double)(spec->shape[d] + spec->params[0].ints[d - 2] - 1);
+    }
+    return taps;
+}
+
 const sb_op sb_max_pool_op = {
     .name = "max_pool",
     .doc = "The largest element of each window; padding never wins. A tie goes to the first. A "
@@ -319,7 +341,7 @@ const sb_op sb_avg_pool_op = {
     .name = "avg_pool",
     .doc = "Each window's sum over its number of taps: those within the padded input, or with "
            "count_include_pad false those within the input.",
-    .tensors = avg_tensors,
+    .tensors = plain_tensors,
     .params = avg_params,
     .resolve = resolve,
     .evaluate = avg_pool,
@@ -330,9 +352,59 @@ const sb_op sb_avg_pool_backward_op = {
     .name = "avg_pool_backward",
     .doc = "Each element of dx sums dy / divisor over the windows that cover it.",
     .forward = &sb_avg_pool_op,
-    .tensors = avg_backward_tensors,
+    .tensors = plain_backward_tensors,
     .params = avg_params,
     .resolve = resolve,
     .evaluate = avg_pool_backward,
     .mistakes = &sb_pool_mistakes,
+};
+
+const sb_op sb_adaptive_max_pool_op = {
+    .name = "adaptive_max_pool",
+    .doc = "max_pool over windows that divide each spatial dim: window i of n over size s runs "
+           "from floor(i * s / n) up to ceil((i + 1) * s / n).",
+    .tensors = plain_tensors,
+    .params = adaptive_params,
+    .resolve = resolve,
+    .evaluate = max_pool,
+    .exact_limit = max_exact_limit,
+    .multiply_adds = adaptive_taps,
+    .mistakes = &sb_adaptive_pool_mistakes,
+};
+
+const sb_op sb_adaptive_max_pool_backward_op = {
+    .name = "adaptive_max_pool_backward",
+    .doc = "Each element of dx sums dy over the windows that it won. A tie goes to the first.",
+    .forward = &sb_adaptive_max_pool_op,
+    .tensors = plain_backward_tensors,
+    .params = adaptive_params,
+    .resolve = resolve,
+    .evaluate = max_pool_backward,
+    .also_right = is_a_nan_gradient,
+    .exact_limit = max_exact_limit,
+    .multiply_adds = adaptive_taps,
+    .mistakes = &sb_adaptive_pool_mistakes,
+};
+
+const sb_op sb_adaptive_avg_pool_op = {
+    .name = "adaptive_avg_pool",
+    .doc = "The mean of each window, with the windows of adaptive_max_pool.",
+    .tensors = plain_tensors,
+    .params = adaptive_params,
+    .resolve = resolve,
+    .evaluate = avg_pool,
+    .multiply_adds = adaptive_taps,
+    .mistakes = &sb_adaptive_pool_mistakes,
+};
+
+const sb_op sb_adaptive_avg_pool_backward_op = {
+    .name = "adaptive_avg_pool_backward",
+    .doc = "Each element of dx sums dy / the window's size over the windows that cover it.",
+    .forward = &sb_adaptive_avg_pool_op,
+    .tensors = plain_backward_tensors,
+    .params = adaptive_params,
+    .resolve = resolve,
+    .evaluate = avg_pool_backward,
+    .multiply_adds = adaptive_taps,
+    .mistakes = &sb_adaptive_pool_mistakes,
 };

@@ -1,4 +1,4 @@
-/* Mistakes in max_pool and avg_pool. */
+/* Mistakes in max_pool and avg_pool, and in their adaptive forms. */
 #include "reference/mistakes.h"
 #include "reference/window.h"
 
@@ -16,7 +16,9 @@ enum {
     INDEX_IN_16_BITS,
     EDGE_PADDING,
     OVERWRITES,
-    SHORT_WINDOW
+    SHORT_WINDOW,
+    ENDS_ROUNDED_DOWN,
+    FIXED_WINDOWS
 };
 
 /* Whether only indices are wrong, and each names another element that equals the maximum. */
@@ -64,6 +66,19 @@ static const sb_mistake list[] = {
     {0},
 };
 
+static const sb_mistake adaptive_list[] = {
+    {"wrong_stride", "matches windows of one size, at a stride of size / output_size",
+     FIXED_WINDOWS},
+    {"wrong_convention", "matches windows whose ends are rounded down, not up", ENDS_ROUNDED_DOWN},
+    {"tie_break", "matches ties going to the last element, not the first", LAST_TIE},
+    {"tie_break", "matches every tied element getting the window's gradient", EVERY_TIE},
+    {"tie_break", "matches tied elements sharing the window's gradient", SHARED_TIE},
+    {"wrong_initial_value", "matches a max that starts from 0", STARTS_AT_ZERO},
+    {"lost_update", "matches overlapping windows overwriting the gradient instead of adding to it",
+     OVERWRITES},
+    {0},
+};
+
 typedef struct {
     sb_eval *eval;
     int twist;
@@ -73,6 +88,19 @@ typedef struct {
     int64_t window, plane_start; /* the present ones */
 } model;
 
+/* The coordinate of window o's tap k, or -1 if an adaptive window has no such tap. */
+static int64_t tap_along(const model *m, const sb_axis *axis, int64_t o, int64_t k) {
+    if (!axis->adaptive) {
+        return o * axis->stride - axis->begin + k * axis->dilation;
+    }
+    int64_t first;
+    int64_t taps = sb_overlapped(o, axis->count, axis->size, &first);
+    if (m->twist == ENDS_ROUNDED_DOWN) {
+        taps = (o + 1) * axis->size / axis->count - first;
+    }
+    return k < taps ? first + k : -1;
+}
+
 /* Where a tap lies in its plane, or -1 on padding. */
 static int64_t place_of(const model *m, int64_t tap, int64_t *column_major) {
     int64_t window = m->window;
@@ -81,8 +109,7 @@ static int64_t place_of(const model *m, int64_t tap, int64_t *column_major) {
     *column_major = 0;
     for (int s = m->windows.rank - 1; s >= 0; s--) {
         const sb_axis *axis = &m->windows.axes[s];
-        int64_t i =
-            window % axis->count * axis->stride - axis->begin + tap % axis->kernel * axis->dilation;
+        int64_t i = tap_along(m, axis, window % axis->count, tap % axis->kernel);
         if (i < 0 || i >= axis->size) {
             if (m->twist != EDGE_PADDING) {
                 return -1;
@@ -163,8 +190,9 @@ static void max_window(const model *m) {
         sb_model_set(m->eval, m->y, m->window, best.value, 0, 0);
         sb_model_set(m->eval, m->indices, m->window, index_of(m, &best), 0, 0);
         /* There is no telling what index a kernel gives for padding. */
-        m->eval->truth[m->indices].overflows[m->window] =
-            best.place < 0 ? SB_UNDETERMINED : SB_IN_RANGE;
+        if (m->indices >= 0 && best.place < 0) {
+            m->eval->truth[m->indices].overflows[m->window] = SB_UNDETERMINED;
+        }
     } else if (m->twist == SB_FAITHFUL) {
         give_gradient(m, (int64_t)sb_at(&m->eval->inputs[m->indices], m->window), 1);
     } else if (best.ties > 1 && (m->twist == EVERY_TIE || m->twist == SHARED_TIE)) {
@@ -179,12 +207,24 @@ static void max_window(const model *m) {
     }
 }
 
-static void average_window(const model *m) {
+static int64_t divisor_of(const model *m) {
     const sb_spec *spec = m->eval->spec;
-    bool with_padding = spec->params[sb_op_param(spec->op, "count_include_pad")].ints[0];
-    double divisor =
-        (double)(m->twist == EDGE_PADDING ? m->taps
-                                          : sb_tap_count(&m->windows, m->window, with_padding));
+    int with_padding = sb_op_param(spec->op, "count_include_pad");
+    if (with_padding >= 0) {
+        return m->twist == EDGE_PADDING
+                   ? m->taps
+                   : sb_tap_count(&m->windows, m->window, spec->params[with_padding].ints[0]);
+    }
+    int64_t count = 0;
+    for (int64_t tap = 0; tap < m->taps; tap++) {
+        int64_t unused;
+        count += place_of(m, tap, &unused) >= 0;
+    }
+    return count;
+}
+
+static void average_window(const model *m) {
+    double divisor = (double)divisor_of(m);
     sb_sum sum = {0};
     for (int64_t tap = 0; tap < m->taps; tap++) {
         int64_t unused;
@@ -212,11 +252,18 @@ static bool run_model(sb_eval *eval, int twist, int64_t amount) {
     int64_t per_plane = 1;
     double work = (double)m.windows.count;
     for (int s = 0; s < m.windows.rank; s++) {
-        work *= (double)m.windows.axes[s].kernel;
+        sb_axis *axis = &m.windows.axes[s];
+        if (twist == FIXED_WINDOWS) {
+            axis->adaptive = false;
+            axis->stride = axis->size / axis->count;
+            axis->kernel = axis->size - (axis->count - 1) * axis->stride;
+        }
+        work *= (double)axis->kernel;
     }
-    /* An average's gradient needs nothing saved. A window may be almost all padding. */
-    if ((m.indices < 0 && twist < EDGE_PADDING) || work > 1024.0 * (double)eval->inputs[0].count ||
-        !sb_model_start(eval)) {
+    /* Only a gradient with indices needs anything saved. A window may be almost all padding. */
+    bool maximum = strstr(op->name, "max") != NULL;
+    if ((!maximum && twist < EDGE_PADDING) || (m.indices < 0 && twist == SB_FAITHFUL) ||
+        work > 1024.0 * (double)eval->inputs[0].count || !sb_model_start(eval)) {
         return false;
     }
     for (int s = 0; s < m.windows.rank; s++) {
@@ -226,9 +273,10 @@ static bool run_model(sb_eval *eval, int twist, int64_t amount) {
     m.taps -= twist == SHORT_WINDOW;
     for (m.window = 0; m.window < m.windows.count; m.window++) {
         m.plane_start = m.window / per_plane * m.windows.plane;
-        (m.indices >= 0 ? max_window : average_window)(&m);
+        (maximum ? max_window : average_window)(&m);
     }
     return true;
 }
 
 const sb_op_mistakes sb_pool_mistakes = {list, run_model};
+const sb_op_mistakes sb_adaptive_pool_mistakes = {adaptive_list, run_model};

@@ -30,10 +30,17 @@ static sb_axis axis_of(const sb_spec *spec, int s) {
     return axis;
 }
 
-static bool check_rank(const sb_spec *spec, bool pooling, sb_message *why) {
+static bool check_spatial(const sb_spec *spec, sb_message *why) {
     if (spec->rank < 3 || spec->rank > 5) {
         return SB_REFUSE(why, "shape: rank %d is not [N, C, 1 to 3 spatial dims]%s", spec->rank,
                          spec->rank == 2 ? "; write one plane as [1, 1, H, W]" : "");
+    }
+    return true;
+}
+
+static bool check_rank(const sb_spec *spec, bool pooling, sb_message *why) {
+    if (!check_spatial(spec, why)) {
+        return false;
     }
     const sb_param *kernel = &spec->params[SB_KERNEL];
     bool scalar = (spec->scalar >> SB_KERNEL & 1) != 0;
@@ -100,14 +107,46 @@ bool sb_resolve_filter_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_mes
     return resolve(spec, false, shape, why);
 }
 
+bool sb_resolve_adaptive(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why) {
+    if (!check_spatial(spec, why) || !sb_complete_params(spec, why)) {
+        return false;
+    }
+    shape[0] = spec->shape[0];
+    shape[1] = spec->shape[1];
+    for (int d = 2; d < spec->rank; d++) {
+        shape[d] = spec->params[0].ints[d - 2];
+        if (spec->shape[d] == 0) {
+            return SB_REFUSE(why, "shape: spatial dim %d is empty; only N and C may be 0", d);
+        }
+        if (spec->shape[d] > (INT64_C(1) << 60) / shape[d]) {
+            return SB_REFUSE(why, "output_size: times the size of dim %d, it is more than 2^60", d);
+        }
+    }
+    return true;
+}
+
+static sb_axis adaptive_axis(int64_t size, int64_t count) {
+    int64_t common = size;
+    for (int64_t other = count; other != 0;) {
+        int64_t rest = common % other;
+        common = other;
+        other = rest;
+    }
+    /* Windows start at multiples of common / count, and the largest starts latest in an element. */
+    int64_t largest = (size + 2 * count - common - 1) / count;
+    return (sb_axis){size, largest, .dilation = 1, .count = count, .adaptive = true};
+}
+
 sb_windows sb_windows_of(const sb_spec *spec) {
     sb_windows windows = {spec->rank - 2, .plane = 1, .count = spec->shape[0] * spec->shape[1]};
     int per_window = 0;
     while (!spec->facts[per_window].per_window) {
         per_window++;
     }
+    bool adaptive = sb_op_param(spec->op, "output_size") == 0;
     for (int s = 0; s < windows.rank && s < SB_MAX_SPATIAL; s++) {
-        windows.axes[s] = axis_of(spec, s);
+        windows.axes[s] = adaptive ? adaptive_axis(spec->shape[2 + s], spec->params[0].ints[s])
+                                   : axis_of(spec, s);
         windows.axes[s].count = spec->tensors[per_window].shape[2 + s];
         windows.plane *= windows.axes[s].size;
         windows.count *= windows.axes[s].count;
@@ -124,19 +163,28 @@ static inline int64_t taps_before(const sb_axis *axis, int64_t o, int64_t limit)
     return (room + axis->dilation - 1) / axis->dilation;
 }
 
+/* Window o's taps inside the input. Gives their number. */
+static inline int64_t taps_along(const sb_axis *axis, int64_t o, int64_t *first) {
+    if (axis->adaptive) {
+        return sb_overlapped(o, axis->count, axis->size, first);
+    }
+    int64_t skipped = taps_before(axis, o, 0);
+    *first = o * axis->stride - axis->begin + skipped * axis->dilation;
+    return taps_before(axis, o, axis->size) - skipped;
+}
+
 sb_box sb_taps_of(const sb_windows *windows, int64_t window) {
     sb_box box = {.rank = windows->rank};
     int64_t step = 1;
     for (int s = windows->rank - 1; s >= 0; s--) {
         const sb_axis *axis = &windows->axes[s];
-        int64_t o = window % axis->count;
-        int64_t skipped = taps_before(axis, o, 0);
-        box.count[s] = taps_before(axis, o, axis->size) - skipped;
+        int64_t first;
+        box.count[s] = taps_along(axis, window % axis->count, &first);
         if (box.count[s] == 0) {
             return (sb_box){.index = -1};
         }
         box.step[s] = box.count[s] > 1 ? axis->dilation * step : 0;
-        box.index += (o * axis->stride - axis->begin + skipped * axis->dilation) * step;
+        box.index += first * step;
         window /= axis->count;
         step *= axis->size;
     }
@@ -149,8 +197,9 @@ int64_t sb_tap_count(const sb_windows *windows, int64_t window, bool with_paddin
     for (int s = windows->rank - 1; s >= 0; s--) {
         const sb_axis *axis = &windows->axes[s];
         int64_t o = window % axis->count;
+        int64_t first;
         count *= with_padding ? taps_before(axis, o, axis->size + axis->end)
-                              : taps_before(axis, o, axis->size) - taps_before(axis, o, 0);
+                              : taps_along(axis, o, &first);
         window /= axis->count;
     }
     return count;
@@ -158,6 +207,10 @@ int64_t sb_tap_count(const sb_windows *windows, int64_t window, bool with_paddin
 
 /* The windows along one axis that hold coordinate i are evenly spaced. Gives their number. */
 static inline int64_t windows_along(const sb_axis *axis, int64_t i, int64_t *first, int64_t *gap) {
+    if (axis->adaptive) {
+        *gap = 1;
+        return sb_overlapped(i, axis->size, axis->count, first);
+    }
     int64_t padded = i + axis->begin;
     int64_t o = padded / axis->stride;
     int64_t count = 0;
@@ -194,7 +247,8 @@ int64_t sb_most_windows_over(const sb_windows *windows) {
     int64_t most = 1;
     for (int s = 0; s < windows->rank; s++) {
         const sb_axis *axis = &windows->axes[s];
-        int64_t along = (reach_of(axis) + axis->stride - 1) / axis->stride;
+        int64_t along = axis->adaptive ? adaptive_axis(axis->count, axis->size).kernel
+                                       : (reach_of(axis) + axis->stride - 1) / axis->stride;
         most *= along < axis->count ? along : axis->count;
     }
     return most;

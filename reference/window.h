@@ -27,7 +27,15 @@ extern const char *const sb_pads_aliases[], *const sb_dilation_aliases[];
 typedef struct {
     int64_t size, kernel, stride, begin, end, dilation;
     int64_t count; /* of windows */
+    bool adaptive; /* they divide the dim among them, and `kernel` is the size of the largest */
 } sb_axis;
+
+/* The parts of `to` that part i of `from` overlaps, if both divide one length evenly: an adaptive
+ * window's elements, or the windows over an element. Gives their number. */
+static inline int64_t sb_overlapped(int64_t i, int64_t from, int64_t to, int64_t *first) {
+    *first = i * to / from;
+    return ((i + 1) * to + from - 1) / from - *first;
+}
 
 typedef struct {
     int rank;
@@ -39,6 +47,8 @@ typedef struct {
 /* The first part of a shape rule: checks the rank and completes the parameters. Then it checks
  * that every window holds an element, and gives the output's shape. */
 bool sb_resolve_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why);
+/* The same for an op whose one parameter is `output_size`. */
+bool sb_resolve_adaptive(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why);
 /* The same for a convolution, whose stride defaults to 1 and whose windows may be all padding. */
 bool sb_resolve_filter_windows(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *why);
 /* The number of windows is the output's, so that triage can try other parameters on the same

@@ -20,7 +20,7 @@ typedef enum { SB_ROW_MAJOR, SB_COLUMN_MAJOR, SB_CHANNELS_LAST } sb_layout;
 typedef enum { SB_SMOKE, SB_FULL, SB_HUGE } sb_tier;
 
 typedef enum {
-    SB_FILL_DEFAULT,  /* standard normal, or any valid value for an index */
+    SB_FILL_DEFAULT,  /* standard normal, or any valid value for an index or a variance */
     SB_FILL_NORMAL,   /* a: mean, b: std */
     SB_FILL_UNIFORM,  /* a: low, b: high */
     SB_FILL_CONSTANT, /* a: value */

@@ -15,6 +15,11 @@ typedef struct {
     uint64_t seed, stream;
 } recipe;
 
+sb_input sb_default_real_fill(const sb_tensor_facts *facts) {
+    return facts->positive ? (sb_input){SB_FILL_UNIFORM, 0.25, 4}
+                           : (sb_input){SB_FILL_NORMAL, 0, 1};
+}
+
 static recipe recipe_for(const sb_case *c, int t) {
     const sb_input *input = &c->tensors[t].input;
     const sb_tensor_facts *facts = &c->spec.facts[t];
@@ -23,8 +28,14 @@ static recipe recipe_for(const sb_case *c, int t) {
     if (r.fill != SB_FILL_DEFAULT) {
         return r;
     }
-    bool real = sb_dtype_is_float(c->spec.tensors[t].dtype);
-    r.fill = real ? SB_FILL_NORMAL : SB_FILL_INTEGERS;
+    if (sb_dtype_is_float(c->spec.tensors[t].dtype)) {
+        const sb_input real = sb_default_real_fill(facts);
+        r.fill = real.fill;
+        r.a = real.a;
+        r.b = real.b;
+        return r;
+    }
+    r.fill = SB_FILL_INTEGERS;
     r.a = 0;
     r.b = c->spec.tensors[t].dtype == SB_I64 ? (double)(facts->index_limit - 1) : 1;
     if (r.b < 0) { /* nothing but the ignored index is valid */

@@ -8,6 +8,9 @@
 /* Changes whenever any generated element would. */
 enum { SB_GENERATOR_VERSION = 1 };
 
+/* What SB_FILL_DEFAULT stands for in a floating-point input. */
+sb_input sb_default_real_fill(const sb_tensor_facts *facts);
+
 /* Allocates and fills one SB_INPUT tensor. Where its strides make elements share memory, they all
  * get the value of the last in logical order, or of an override of any of them, so the array is
  * what a kernel reads. False if memory

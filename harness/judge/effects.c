@@ -17,7 +17,8 @@ static sb_status derive_integers(const sb_fixture *parent, sb_fixture *derived, 
         if (tensor->role == SB_INPUT && sb_dtype_is_float(tensor->dtype)) {
             sb_input *input = &derived->c.tensors[t].input;
             sb_input_clear(input);
-            *input = (sb_input){.fill = SB_FILL_INTEGERS, .a = (double)-limit, .b = (double)limit};
+            double low = derived->c.spec.facts[t].positive ? 1 : (double)-limit;
+            *input = (sb_input){.fill = SB_FILL_INTEGERS, .a = low, .b = (double)limit};
         }
     }
     return sb_fixture_resolve(derived);

@@ -2,6 +2,7 @@
 #include "harness/triage/evidence.h"
 
 #include "harness/case/draw.h"
+#include "harness/case/inputs.h"
 
 #include <inttypes.h>
 
@@ -28,7 +29,7 @@ static bool generator_gives(const sb_array *array, const sb_input *fill, uint64_
 static bool add_recipe(sb_text *text, const char *name, const sb_array *array, const sb_case *c,
                        int t) {
     sb_input fill = c->tensors[t].input;
-    fill = fill.fill == SB_FILL_DEFAULT ? (sb_input){SB_FILL_NORMAL, 0, 1} : fill;
+    fill = fill.fill == SB_FILL_DEFAULT ? sb_default_real_fill(&c->spec.facts[t]) : fill;
     uint64_t stream = sb_draw_stream(c->spec.tensors[t].name);
     if (!sb_dtype_is_float(array->dtype) ||
         (fill.fill != SB_FILL_NORMAL && fill.fill != SB_FILL_UNIFORM) ||

@@ -1,5 +1,6 @@
 /* A tensor seen as rows. The dims in the `dims` parameter run along a row, and its elements, in
- * logical order, are its terms; the other dims run across the rows. */
+ * logical order, are its terms; the other dims run across the rows. In an op with no such
+ * parameter, a row is a channel: it runs along every dim but dim 1. */
 #ifndef SAMEBITS_COMMON_ROWS_H
 #define SAMEBITS_COMMON_ROWS_H
 
@@ -33,8 +34,8 @@ static inline sb_rows sb_rows_along(const sb_tensor *x, uint32_t along) {
 
 static inline sb_rows sb_rows_of(const sb_problem *problem) {
     const sb_param *dims = sb_param_named(problem, "dims");
-    uint32_t along = 0;
-    for (int i = 0; i < dims->count; i++) {
+    uint32_t along = dims != NULL ? 0 : ~2U;
+    for (int i = 0; dims != NULL && i < dims->count; i++) {
         along |= 1U << dims->ints[i];
     }
     return sb_rows_along(&problem->tensors[0], along);

@@ -17,6 +17,7 @@ typedef struct {
     int64_t kernel, stride, dilation, pad_begin;
     /* An average's divisor counts the taps from `counted_begin` up to but not at `counted_end`. */
     int64_t counted_begin, counted_end;
+    bool adaptive; /* the windows divide the dim among them, and `kernel` is the largest one */
 } sb_axis;
 
 typedef struct {
@@ -25,31 +26,55 @@ typedef struct {
     bool small_window;
 } sb_pool;
 
+/* Adaptive windows start at multiples of gcd / windows; the largest starts latest in an element. */
+static inline int64_t sb_largest_window(int64_t size, int64_t windows) {
+    int64_t gcd = size;
+    for (int64_t other = windows; other != 0;) {
+        const int64_t rest = gcd % other;
+        gcd = other;
+        other = rest;
+    }
+    return (size + 2 * windows - gcd - 1) / windows;
+}
+
 /* For a forward or a backward op. */
 static inline sb_pool sb_pool_of(const sb_problem *problem) {
     const sb_tensor *x = sb_tensor_named(problem, "x");
     const sb_param *include_pad = sb_param_named(problem, "count_include_pad");
-    const int64_t *pads = sb_param_named(problem, "pads")->ints;
+    const sb_param *pads = sb_param_named(problem, "pads");
     const int spatial = x->rank - 2;
-    const sb_axis unit = {1, 1, 1, 1, 1, 0, 0, 1};
+    const sb_axis unit = {1, 1, 1, 1, 1, 0, 0, 1, pads == NULL};
     sb_pool pool = {x->shape[0], x->shape[1], {unit, unit, unit}, false};
     double taps = 1;
     for (int s = 0; s < spatial; s++) {
         sb_axis *axis = &pool.axes[SB_AXES - spatial + s];
         axis->size = axis->counted_end = x->shape[2 + s];
         axis->windows = sb_tensor_named(problem, "y")->shape[2 + s];
-        axis->kernel = sb_param_named(problem, "kernel")->ints[s];
-        axis->stride = sb_param_named(problem, "stride")->ints[s];
-        axis->dilation = sb_param_named(problem, "dilation")->ints[s];
-        axis->pad_begin = pads[s];
-        if (include_pad && include_pad->ints[0]) {
-            axis->counted_begin -= pads[s];
-            axis->counted_end += pads[spatial + s];
+        if (pads == NULL) {
+            axis->kernel = sb_largest_window(axis->size, axis->windows);
+        } else {
+            axis->kernel = sb_param_named(problem, "kernel")->ints[s];
+            axis->stride = sb_param_named(problem, "stride")->ints[s];
+            axis->dilation = sb_param_named(problem, "dilation")->ints[s];
+            axis->pad_begin = pads->ints[s];
+            if (include_pad && include_pad->ints[0]) {
+                axis->counted_begin -= pads->ints[s];
+                axis->counted_end += pads->ints[spatial + s];
+            }
         }
         taps *= (double)axis->kernel;
     }
     pool.small_window = taps <= SB_SMALL_WINDOW;
     return pool;
+}
+
+/* The stride along one of the SB_POOL_RANK dims of a packed array with an entry for each window. */
+static inline int64_t sb_window_stride(const sb_pool *pool, int dim) {
+    int64_t stride = dim == 0 ? pool->channels : 1;
+    for (int a = 0; a < SB_AXES; a++) {
+        stride *= 2 + a > dim ? pool->axes[a].windows : 1;
+    }
+    return stride;
 }
 
 /* A tensor's stride along one of the SB_POOL_RANK dims; 0 if that dim has one element. */

@@ -22,14 +22,24 @@
     X(cross_entropy) \
     X(cross_entropy_backward) \
     X(reduce) \
+    X(index_add) \
+    X(index_add_backward) \
     X(layer_norm) \
     X(layer_norm_backward) \
+    X(rms_norm) \
+    X(rms_norm_backward) \
+    X(batch_norm) \
+    X(batch_norm_backward) \
     X(bias_dropout_add_layer_norm) \
     X(bias_dropout_add_layer_norm_backward) \
     X(max_pool) \
     X(max_pool_backward) \
     X(avg_pool) \
     X(avg_pool_backward) \
+    X(adaptive_max_pool) \
+    X(adaptive_max_pool_backward) \
+    X(adaptive_avg_pool) \
+    X(adaptive_avg_pool_backward) \
     X(matmul) \
     X(conv) \
     X(conv_backward_data) \

@@ -1,9 +1,12 @@
 cpu_families = files(
   'dropout.c',
+  'batch_norm.c',
+  'index_add.c',
   'contraction.c',
   'layer_norm.c',
   'pool.c',
   'reduce.c',
+  'rms_norm.c',
   'softmax.c',
 )
 

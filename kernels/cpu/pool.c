@@ -1,7 +1,9 @@
-/* max_pool and avg_pool, forward and backward. */
+/* max_pool, avg_pool and their adaptive forms, forward and backward. */
 #include "kernels/common/tree.h"
 #include "kernels/common/window.h"
 #include "kernels/cpu/cpu.h"
+
+#include <stdlib.h>
 
 enum { WORTH_THREADS = 1 << 18 };
 
@@ -53,11 +55,16 @@ static void store(const view *v, const point *p, sb_real value) {
     sb_store_real(v->data, v->dtype, offset_of(v, p), value);
 }
 
-/* Calls `compute` for each element of y, or of x. */
-static sb_status each_point(const sb_call *call, bool of_y,
+/* Calls `compute` for each element of y, or of x. `winners` is NULL, or a packed array that stands
+ * in for indices. */
+static sb_status each_point(const sb_call *call, int64_t *winners, bool of_y,
                             void (*compute)(const pool_op *op, const point *p)) {
-    const pool_op op = {sb_pool_of(call->problem), view_of(call, "x"),  view_of(call, "y"),
-                        view_of(call, "indices"),  view_of(call, "dy"), view_of(call, "dx")};
+    pool_op op = {sb_pool_of(call->problem), view_of(call, "x"),  view_of(call, "y"),
+                  view_of(call, "indices"),  view_of(call, "dy"), view_of(call, "dx")};
+    for (int d = 0; winners != NULL && d < SB_POOL_RANK; d++) {
+        op.indices.data = winners;
+        op.indices.strides[d] = sb_window_stride(&op.pool, d);
+    }
     const sb_pool *pool = &op.pool;
     int64_t ends[SB_AXES];
     for (int a = 0; a < SB_AXES; a++) {
@@ -81,8 +88,17 @@ static int64_t place_in_plane(const sb_pool *pool, const point *p) {
     return (p->at[0] * pool->axes[1].size + p->at[1]) * pool->axes[2].size + p->at[2];
 }
 
+/* The parts of `to` that part i of `from` overlaps, if both divide one length evenly. */
+static progression overlapped(int64_t i, int64_t from, int64_t to) {
+    const int64_t first = i * to / from;
+    return (progression){first, ((i + 1) * to + from - 1) / from - first, 1};
+}
+
 /* The window's taps from `begin` up to but not at `end`. */
 static progression taps_within(const sb_axis *axis, int64_t window, int64_t begin, int64_t end) {
+    if (axis->adaptive) {
+        return overlapped(window, axis->windows, axis->size);
+    }
     const int64_t start = window * axis->stride - axis->pad_begin;
     const int64_t step = axis->dilation;
     const int64_t skipped = start < begin ? (begin - start + step - 1) / step : 0;
@@ -165,6 +181,13 @@ static sb_real sum_of(const sb_pool *pool, const view *x, const point *window) {
 static void maximum(const pool_op *op, const point *window) {
     const point winner = winner_of(&op->pool, &op->x, window);
     store(&op->y, window, load(&op->x, &winner));
+    if (op->indices.data) {
+        *index_at(op, window) = place_in_plane(&op->pool, &winner);
+    }
+}
+
+static void find_winner(const pool_op *op, const point *window) {
+    const point winner = winner_of(&op->pool, &op->x, window);
     *index_at(op, window) = place_in_plane(&op->pool, &winner);
 }
 
@@ -174,6 +197,9 @@ static void average(const pool_op *op, const point *window) {
 
 /* The windows that have a tap at this coordinate. */
 static progression windows_over(const sb_axis *axis, int64_t at) {
+    if (axis->adaptive) {
+        return overlapped(at, axis->size, axis->windows);
+    }
     const int64_t padded = at + axis->pad_begin;
     const int64_t reach = (axis->kernel - 1) * axis->dilation + 1;
     progression found = {0, 0, 1};
@@ -213,20 +239,44 @@ static void gather(const pool_op *op, const point *p) {
 
 sb_status SB_CPU(max_pool)(const sb_call *call, sb_message *why) {
     (void)why;
-    return each_point(call, true, maximum);
+    return each_point(call, NULL, true, maximum);
 }
 
 sb_status SB_CPU(avg_pool)(const sb_call *call, sb_message *why) {
     (void)why;
-    return each_point(call, true, average);
+    return each_point(call, NULL, true, average);
 }
 
 sb_status SB_CPU(max_pool_backward)(const sb_call *call, sb_message *why) {
     (void)why;
-    return each_point(call, false, gather);
+    return each_point(call, NULL, false, gather);
 }
 
 sb_status SB_CPU(avg_pool_backward)(const sb_call *call, sb_message *why) {
     (void)why;
-    return each_point(call, false, gather);
+    return each_point(call, NULL, false, gather);
+}
+
+sb_status SB_CPU(adaptive_max_pool)(const sb_call *call, sb_message *why) {
+    return SB_CPU(max_pool)(call, why);
+}
+
+sb_status SB_CPU(adaptive_avg_pool)(const sb_call *call, sb_message *why) {
+    return SB_CPU(avg_pool)(call, why);
+}
+
+sb_status SB_CPU(adaptive_avg_pool_backward)(const sb_call *call, sb_message *why) {
+    return SB_CPU(avg_pool_backward)(call, why);
+}
+
+sb_status SB_CPU(adaptive_max_pool_backward)(const sb_call *call, sb_message *why) {
+    const int64_t windows = sb_element_count(sb_tensor_named(call->problem, "y"));
+    int64_t *winners = calloc(windows + 1, sizeof *winners);
+    if (winners == NULL) {
+        return sb_say(why, SB_OUT_OF_MEMORY, "no memory for the windows' winners");
+    }
+    each_point(call, winners, true, find_winner);
+    each_point(call, winners, false, gather);
+    free(winners);
+    return SB_OK;
 }

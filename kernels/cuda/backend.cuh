@@ -39,6 +39,11 @@ void sb_offer_all(sb_kernel_sink *sink, const sb_kernel (&kernels)[N]) {
     X(dropout) \
     X(pool) \
     X(pool_backward) \
+    X(adaptive_pool) \
+    X(batch_norm) \
+    X(batch_norm_backward) \
+    X(index_add) \
+    X(rms_norm) \
     X(contraction) \
     X(cross_entropy) \
     X(layer_norm) \

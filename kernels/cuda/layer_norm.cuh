@@ -1,4 +1,4 @@
-/* What the forward and backward kernels of layer_norm and its fused form share. */
+/* What the kernels of the norms share. */
 #ifndef SB_CUDA_LAYER_NORM_CUH
 #define SB_CUDA_LAYER_NORM_CUH
 
@@ -19,18 +19,29 @@ struct sb_norm_constants {
         return kept ? value * scale : 0;
     }
 
+    __device__ __forceinline__ Real rstd_of(Real variance) const {
+        return 1 / sb_sqrt(variance + eps);
+    }
+
     /* Takes two stages of one sum each, and leaves x less its mean. Returns false if the launch
      * has a stage to end. */
     template <typename Row>
     __device__ __forceinline__ bool centre(Row &row, Real (&x)[Row::HELD], Real &mean,
                                            Real &rstd) const {
+        Real variance;
+        return centre(row, x, mean, variance, rstd);
+    }
+
+    template <typename Row>
+    __device__ __forceinline__ bool centre(Row &row, Real (&x)[Row::HELD], Real &mean,
+                                           Real &variance, Real &rstd) const {
         mean = row.sum([&](int i) { return x[i]; }) / (Real)row.length();
         if (!row.has_totals()) {
             return false;
         }
         row.each([&](int i) { x[i] -= mean; });
-        const Real variance = row.sum([&](int i) { return x[i] * x[i]; }) / (Real)row.length();
-        rstd = 1 / sb_sqrt(variance + eps);
+        variance = row.sum([&](int i) { return x[i] * x[i]; }) / (Real)row.length();
+        rstd = rstd_of(variance);
         return row.has_totals();
     }
 };

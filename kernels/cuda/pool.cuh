@@ -49,6 +49,7 @@ struct range {
 
 template <typename Index>
 struct axis {
+    static constexpr bool adaptive = false;
     Index size, windows, kernel, reach, pad_begin, counted_begin, counted_end;
     sb_divisor<Index> stride, dilation;
 
@@ -89,9 +90,9 @@ struct axis {
     }
 };
 
-template <typename Index>
+template <typename Index, typename Axis = axis<Index>>
 struct geometry {
-    axis<Index> d, h, w;
+    Axis d, h, w;
 
     explicit geometry(const sb_pool &pool) : d(pool.axes[0]), h(pool.axes[1]), w(pool.axes[2]) {
     }

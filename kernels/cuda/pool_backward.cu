@@ -1,110 +1,10 @@
-/* The gradients of max_pool and avg_pool.
- *
- * Each element of dx gathers from the windows over it, in their logical order, so nothing is added
- * atomically. Its sum starts at +0 and so is never -0: adding +0 for a window that gives it nothing
- * changes no bit. */
-#include "kernels/cuda/pool.cuh"
+/* The gradients of max_pool and avg_pool, with a kernel of their own for the common image pools. */
+#include "kernels/cuda/pool_backward.cuh"
 
 namespace {
 
 using namespace pooling;
-
-template <typename T, typename I>
-struct operands {
-    using Index = I;
-    using Real = sb_accumulator<T>;
-    geometry<Index> g;
-    view<const T, Index> dy;
-    view<T, Index> dx;
-
-    operands(const sb_call *call, const sb_pool &pool) : g(pool), dy(call, "dy"), dx(call, "dx") {
-    }
-
-    __device__ void finish(const point<Index> &p, Real sum) const {
-        dx[p] = sb_narrow<T>(sum);
-    }
-};
-
-/* An op's `share` is what one window passes back. It is loaded by `share_of` and divided by
- * `spread`, and `to` gives the part that reaches one tap. */
-
-template <typename T, typename Index>
-struct maximum : operands<T, Index> {
-    struct share {
-        sb_accumulator<T> value;
-        Index winner;
-
-        __device__ void spread(sb_accumulator<T>) {
-        }
-
-        __device__ sb_accumulator<T> to(Index place) const {
-            return place == winner ? value : 0;
-        }
-    };
-    view<const int64_t, Index> indices;
-
-    maximum(const sb_call *call, const sb_pool &pool)
-        : operands<T, Index>(call, pool), indices(call, "indices") {
-    }
-
-    __device__ share share_of(const point<Index> &window) const {
-        return {sb_widen(this->dy[window]), (Index)indices[window]};
-    }
-};
-
-template <typename T, typename Index>
-struct average : operands<T, Index> {
-    struct share {
-        sb_accumulator<T> value;
-
-        __device__ void spread(sb_accumulator<T> divisor) {
-            value /= divisor;
-        }
-
-        __device__ sb_accumulator<T> to(Index) const {
-            return value;
-        }
-    };
-    using operands<T, Index>::operands;
-
-    __device__ share share_of(const point<Index> &window) const {
-        return {sb_widen(this->dy[window])};
-    }
-};
-
-/* Calls visit(window) for each window along the axis that has a tap at this coordinate. */
-template <typename Index, typename Visit>
-__device__ __forceinline__ void each_window(const axis<Index> &a, Index at, Visit visit) {
-    const range<Index> around = a.windows_around(at);
-#pragma unroll 1
-    for (Index window = around.first; window < around.first + around.count; window++) {
-        if (a.dilation.value == 1 || a.on_a_tap(window, at)) {
-            visit(window);
-        }
-    }
-}
-
-/* A thread for each element of dx. */
-template <typename Op, typename Index = typename Op::Index>
-__global__ void __launch_bounds__(THREADS) gather(const Op op, const numbering<Index> elements) {
-    point<Index> p;
-    if (!elements.claim(p)) {
-        return;
-    }
-    const Index place = op.g.place_in_plane(p);
-    typename Op::Real sum = 0;
-    each_window(op.g.d, p.d, [&](Index d) {
-        each_window(op.g.h, p.h, [&](Index h) {
-            each_window(op.g.w, p.w, [&](Index w) {
-                const point<Index> window = {p.n, p.c, d, h, w};
-                auto share = op.share_of(window);
-                share.spread(op.g.template divisor<typename Op::Real>(window));
-                sum += share.to(place);
-            });
-        });
-    });
-    op.finish(p, sum);
-}
+using namespace pooling::backward;
 
 /* A strip's length, in window strides. */
 constexpr int STEPS = 4;
@@ -172,7 +72,7 @@ __global__ void __launch_bounds__(THREADS, STRIP_BLOCKS)
     }
 }
 
-template <template <typename, typename> class Op>
+template <template <typename...> class Op>
 sb_status run(const sb_call *call, sb_message *why) {
     const sb_pool pool = sb_pool_of(call->problem);
     const sb_tensor *dx = sb_tensor_named(call->problem, "dx");
@@ -187,10 +87,7 @@ sb_status run(const sb_call *call, sb_message *why) {
                              Op<T, int>(call, pool), all);
         };
         return dispatch(call->problem, pool, launch_strips, [&](auto index) {
-            using Index = decltype(index);
-            const numbering<Index> elements(dx, axes[0].size, axes[1].size, axes[2].size);
-            return sb_launch(call, why, elements.grid(), gather<Op<T, Index>>,
-                             Op<T, Index>(call, pool), elements);
+            return launch_general(call, pool, Op<T, decltype(index)>(call, pool), why);
         });
     });
 }

@@ -27,6 +27,23 @@ static const char *const slot_names[SLOT_COUNT] = {
     [DBIAS] = "dbias",
 };
 
+static const char *const other_names[][SLOT_COUNT] = {
+    {[RUNNING_MEAN] = "running_mean",
+     [RUNNING_VAR] = "running_var",
+     [NEW_MEAN] = "new_mean",
+     [NEW_VAR] = "new_var"},
+    {[SOURCE] = "source", [TARGETS] = "index"},
+};
+
+/* The place of the problem's tensor for this slot, or -1. */
+static int tensor_for(const sb_problem *problem, sb_slot slot) {
+    int index = sb_tensor_index(problem, slot_names[slot]);
+    for (size_t i = 0; index < 0 && i < sizeof other_names / sizeof *other_names; i++) {
+        index = other_names[i][slot] != NULL ? sb_tensor_index(problem, other_names[i][slot]) : -1;
+    }
+    return index;
+}
+
 int64_t sb_size_along(const sb_tensor *tensor, uint32_t dims) {
     int64_t size = 1;
     for (int d = 0; d < tensor->rank; d++) {
@@ -80,6 +97,12 @@ static uint32_t cached_by_shape(const sb_tensor *x, uint32_t dims) {
 uint32_t sb_row_dims(const sb_specimen *specimen, const sb_problem *problem) {
     const sb_tensor *x = problem->tensors;
     const sb_param *dims = sb_param_named(problem, "dims");
+    if (sb_param_named(problem, "momentum") != NULL) {
+        return ~2U;
+    }
+    if (sb_param_named(problem, "output_size") != NULL) {
+        return ~3U;
+    }
     if (dims == NULL) {
         return sb_param_named(problem, "kernel") != NULL ? ~3U : ~0U;
     }
@@ -128,7 +151,7 @@ static void assume_strides(sb_tensor *tensor, sb_slot slot, sb_fault fault, cons
 
 static void bind_tensors(sb_task *t, const sb_call *call, uint32_t row_dims) {
     for (sb_slot slot = X; slot < SLOT_COUNT; slot++) {
-        int index = sb_tensor_index(call->problem, slot_names[slot]);
+        int index = tensor_for(call->problem, slot);
         if (index < 0) {
             continue;
         }
@@ -178,6 +201,20 @@ static void bind_windows(sb_task *t, const sb_problem *problem) {
     t->y_count = sb_element_count(y);
 }
 
+static void bind_adaptive_windows(sb_task *t, const sb_tensor *x, const sb_param *size) {
+    for (int a = 0; a < 3; a++) {
+        int s = a - (3 - size->count);
+        int64_t in = s < 0 ? 1 : x->shape[2 + s];
+        int64_t out = s < 0 ? 1 : size->ints[s];
+        t->axes[a] = (sb_axis){.in = in,
+                               .out = out,
+                               .kernel = in - (out - 1) * (in / out),
+                               .stride = in / out,
+                               .dilation = 1,
+                               .adaptive = t->fault != FIXED_WINDOWS};
+    }
+}
+
 static void bind_seed(sb_task *t, const sb_problem *problem) {
     t->seed = t->fault == FIXED_SEED ? 1234 : problem->seed;
     if (t->fault == SEED_FROM_CLOCK) {
@@ -204,6 +241,14 @@ static void bind_param(sb_task *t, const sb_problem *problem, const sb_param *pa
         bind_windows(t, problem);
     } else if (strcmp(param->name, "count_include_pad") == 0) {
         t->count_include_pad = param->ints[0] || t->fault == NO_COUNT_INCLUDE_PAD;
+    } else if (strcmp(param->name, "output_size") == 0) {
+        bind_adaptive_windows(t, problem->tensors, param);
+    } else if (strcmp(param->name, "training") == 0) {
+        t->training = param->ints[0] || t->fault == ALWAYS_TRAINING;
+    } else if (strcmp(param->name, "momentum") == 0) {
+        t->momentum = t->fault == MOMENTUM_OF_OLD ? 1 - param->real : param->real;
+    } else if (strcmp(param->name, "count") == 0) {
+        t->slices = param->ints[0];
     } else if (strcmp(param->name, "ignore_index") == 0) {
         t->ignore_index = param->ints[0];
     } else if (strcmp(param->name, "eps") == 0) {

@@ -4,6 +4,7 @@
 
 #include "kernels/specimens/contraction.h"
 #include "kernels/specimens/dropout.h"
+#include "kernels/specimens/index_add.h"
 #include "kernels/specimens/norm.h"
 #include "kernels/specimens/pool.h"
 #include "kernels/specimens/reduce.h"

@@ -139,6 +139,30 @@ static const sb_specimen specimens[] = {
     {"layer_norm_backward", "workspace_not_cleared", WORKSPACE_NOT_CLEARED},
     {"layer_norm_backward", "dropped_rows", DROPPED_TAIL},
 
+    {"rms_norm", "healthy", HEALTHY},
+    {"rms_norm", "subtracts_mean", MEAN_SUBTRACTED},
+    {"rms_norm", "eps_outside_root", EPS_OUTSIDE_ROOT},
+
+    {"rms_norm_backward", "healthy", HEALTHY},
+    {"rms_norm_backward", "dropped_rows", DROPPED_TAIL},
+
+    {"batch_norm", "healthy", HEALTHY},
+    {"batch_norm", "biased_running_var", BIASED_RUNNING_VARIANCE},
+    {"batch_norm", "momentum_of_old", MOMENTUM_OF_OLD},
+    {"batch_norm", "always_training", ALWAYS_TRAINING},
+
+    {"adaptive_max_pool", "healthy", HEALTHY},
+    {"adaptive_max_pool", "output_as_packed", OUTPUT_AS_PACKED, DENSE},
+    {"adaptive_max_pool", "skips_nan", NAN_SKIPPED},
+
+    {"adaptive_avg_pool", "healthy", HEALTHY},
+    {"adaptive_avg_pool", "fixed_windows", FIXED_WINDOWS},
+
+    {"index_add", "healthy", HEALTHY, WIDE_ONLY},
+    {"index_add", "last_write_wins", LAST_WRITE_WINS, WIDE_ONLY},
+    {"index_add", "healthy_uneven", HEALTHY, WIDE_ONLY, UNEVEN},
+    {"index_add", "atomic", ATOMIC_ADDS, WIDE_ONLY, UNEVEN},
+
     {"bias_dropout_add_layer_norm", "healthy", HEALTHY},
     {"bias_dropout_add_layer_norm", "drops_at_p0", UNIFORM_REACHES_ONE},
     {"bias_dropout_add_layer_norm", "ignores_x_bias", NO_X_BIAS},

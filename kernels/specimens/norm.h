@@ -1,5 +1,5 @@
-/* layer_norm and bias_dropout_add_layer_norm, with their gradients. Only the fused op has a
- * residual. A backward op's workspace holds each row's moments, then dweight's totals. */
+/* The norms, with their gradients. Only the fused op has a residual, and only rms_norm has no
+ * bias. A backward op's workspace holds each row's moments, then dweight's totals. */
 #ifndef SB_SPECIMENS_NORM_H
 #define SB_SPECIMENS_NORM_H
 
@@ -15,7 +15,7 @@ typedef struct {
 /* What one row's results are made from. With h the normalised row and g = dy * weight, `level` is
  * the mean of g and `slope` the mean of g * h. */
 typedef struct {
-    double mean, rstd, level, slope;
+    double mean, rstd, level, slope, variance;
 } sb_moments;
 
 SB_INLINE sb_norm_input norm_input(const sb_task *t, int64_t row) {
@@ -40,7 +40,7 @@ SB_INLINE sb_moments measure_row(const sb_task *t, sb_norm_input *input) {
     FOR_LANE(i, t->length) {
         sum += norm_value(t, input, i);
     }
-    double mean = across_team(t, SUM, sum) / n;
+    double mean = has(t, BIAS) || t->fault == MEAN_SUBTRACTED ? across_team(t, SUM, sum) / n : 0;
     double centre = t->fault == ONE_PASS_VARIANCE ? 0 : mean;
     double squares = 0;
     FOR_LANE(i, t->length) {
@@ -54,7 +54,7 @@ SB_INLINE sb_moments measure_row(const sb_task *t, sb_norm_input *input) {
     }
     double spread =
         t->fault == EPS_OUTSIDE_ROOT ? sqrt(variance) + t->eps : sqrt(variance + t->eps);
-    sb_moments moments = {mean, 1 / spread, 0, 0};
+    sb_moments moments = {mean, 1 / spread, 0, 0, variance};
     return moments;
 }
 
@@ -70,14 +70,42 @@ SB_INLINE void norm_row(const sb_task *t, int64_t row) {
     sb_row y = row_of(t, Y, row);
     sb_row mask = row_of(t, MASK, row);
     FOR_LANE(i, t->length) {
-        put(y, i, normalised(t, &input, m, i) * get(weight, i) + get(bias, i));
+        put(y, i, normalised(t, &input, m, i) * get(weight, i) + (has(t, BIAS) ? get(bias, i) : 0));
         if (has(t, MASK)) {
             put(mask, i, is_kept(t, &input.draws, input.first + i));
         }
     }
     if (LANE == 0 && has(t, MEAN)) {
         put(row_of(t, MEAN, row), 0, m.mean);
+    }
+    if (LANE == 0 && has(t, RSTD)) {
         put(row_of(t, RSTD, row), 0, m.rstd);
+    }
+}
+
+SB_INLINE double updated(const sb_task *t, double old, double batch) {
+    return t->training ? (1 - t->momentum) * old + t->momentum * batch : old;
+}
+
+SB_INLINE void batch_norm_channel(const sb_task *t, int64_t channel) {
+    sb_norm_input input = norm_input(t, channel);
+    double old_mean = get(row_of(t, RUNNING_MEAN, 0), channel);
+    double old_variance = get(row_of(t, RUNNING_VAR, 0), channel);
+    sb_moments m = {old_mean, 1 / sqrt(old_variance + t->eps), 0, 0, old_variance};
+    if (t->training) {
+        m = measure_row(t, &input);
+    }
+    double weight = get(row_of(t, WEIGHT, 0), channel);
+    double bias = get(row_of(t, BIAS, 0), channel);
+    sb_row y = row_of(t, Y, channel);
+    FOR_LANE(i, t->length) {
+        put(y, i, normalised(t, &input, m, i) * weight + bias);
+    }
+    if (LANE == 0) {
+        double n = (double)t->length;
+        double variance = m.variance * (t->fault == BIASED_RUNNING_VARIANCE ? 1 : n / (n - 1));
+        put(row_of(t, NEW_MEAN, 0), channel, updated(t, old_mean, m.mean));
+        put(row_of(t, NEW_VAR, 0), channel, updated(t, old_variance, variance));
     }
 }
 
@@ -103,7 +131,7 @@ SB_INLINE void norm_backward_row(const sb_task *t, int64_t row) {
         m.level += g;
         m.slope += g * normalised(t, &input, m, i);
     }
-    m.level = across_team(t, SUM, m.level) / (double)t->length;
+    m.level = has(t, BIAS) ? across_team(t, SUM, m.level) / (double)t->length : 0;
     m.slope = across_team(t, SUM, m.slope) / (double)t->length;
     if (LANE == 0) {
         saved_moments(t)[row] = m;
@@ -150,7 +178,9 @@ SB_INLINE void norm_backward_column(const sb_task *t, int64_t i) {
     if (LANE == 0) {
         dweight_totals(t)[i] += dweight;
         put(row_of(t, DWEIGHT, 0), i, dweight_totals(t)[i]);
-        put(row_of(t, DBIAS, 0), i, dbias);
+        if (has(t, DBIAS)) {
+            put(row_of(t, DBIAS, 0), i, dbias);
+        }
         if (has(t, DX_BIAS)) {
             put(row_of(t, DX_BIAS, 0), i, dx_bias);
         }

@@ -50,6 +50,16 @@ static void run_reduce(sb_launcher *l) {
     }
 }
 
+static void run_index_add(sb_launcher *l) {
+    const sb_task *t = &l->task;
+    for_each_row(l, STAGE_copy_x_row);
+    if (t->fault == ATOMIC_ADDS) {
+        sb_launch(l, STAGE_index_add_slice, t->slices, t->rows);
+    } else {
+        sb_launch(l, STAGE_index_add_rows, (t->rows + WARP - 1) / WARP, WARP);
+    }
+}
+
 static void for_each_output_line(sb_launcher *l, sb_stage stage) {
     const sb_axis *axes = l->task.axes;
     sb_launch(l, stage, l->task.rows * axes[0].out * axes[1].out, axes[2].out);
@@ -129,6 +139,10 @@ static void run_norm(sb_launcher *l) {
     for_each_row(l, STAGE_norm_row);
 }
 
+static void run_batch_norm(sb_launcher *l) {
+    for_each_row(l, STAGE_batch_norm_channel);
+}
+
 static void run_norm_backward(sb_launcher *l) {
     const sb_task *t = &l->task;
     if (t->fault != WORKSPACE_NOT_CLEARED) {
@@ -152,6 +166,12 @@ static const op_entry ops[] = {
     {"cross_entropy", run_cross_entropy, .fixed = 1, .per_row = 1},
     {"cross_entropy_backward", run_cross_entropy_backward, .fixed = 1},
     {"reduce", run_reduce},
+    {"index_add", run_index_add},
+    {"rms_norm", run_norm},
+    {"rms_norm_backward", run_norm_backward, .per_row = 5, .per_column = 1},
+    {"batch_norm", run_batch_norm},
+    {"adaptive_max_pool", run_max_pool},
+    {"adaptive_avg_pool", run_avg_pool},
     {"max_pool", run_max_pool},
     {"max_pool_backward", run_pool_backward},
     {"avg_pool", run_avg_pool},
@@ -163,9 +183,9 @@ static const op_entry ops[] = {
     {"dropout", run_dropout},
     {"dropout_backward", run_dropout},
     {"layer_norm", run_norm},
-    {"layer_norm_backward", run_norm_backward, .per_row = 4, .per_column = 1},
+    {"layer_norm_backward", run_norm_backward, .per_row = 5, .per_column = 1},
     {"bias_dropout_add_layer_norm", run_norm},
-    {"bias_dropout_add_layer_norm_backward", run_norm_backward, .per_row = 4, .per_column = 1},
+    {"bias_dropout_add_layer_norm_backward", run_norm_backward, .per_row = 5, .per_column = 1},
 };
 
 static const op_entry *op_named(const char *name) {

@@ -42,7 +42,13 @@ SB_OUTLINE sb_range taps_within(const sb_axis *axis, int64_t out, int64_t low, i
     return range;
 }
 
-SB_INLINE sb_range taps_of(const sb_axis *axis, int64_t out) {
+SB_OUTLINE sb_range taps_of(const sb_axis *axis, int64_t out) {
+    if (axis->adaptive) {
+        int64_t first = out * axis->in / axis->out;
+        int64_t end = ((out + 1) * axis->in + axis->out - 1) / axis->out;
+        sb_range range = {first, end, 1, end - first};
+        return range;
+    }
     return taps_within(axis, out, 0, axis->in);
 }
 

@@ -23,6 +23,10 @@ extern "C" {
     EACH(total_loss)                                                                               \
     EACH(cross_entropy_backward_row)                                                               \
     EACH(reduce_row)                                                                               \
+    EACH(copy_x_row)                                                                               \
+    EACH(index_add_rows)                                                                           \
+    EACH(index_add_slice)                                                                          \
+    EACH(batch_norm_channel)                                                                       \
     EACH(max_pool_line)                                                                            \
     EACH(avg_pool_line)                                                                            \
     EACH(pool_gather_line)                                                                         \

@@ -51,9 +51,18 @@ typedef enum {
     SLOT_COUNT
 } sb_slot;
 
+/* A task has to fit in a kernel's arguments, so tensors that no op has together share a slot. */
+#define RUNNING_MEAN X_BIAS
+#define RUNNING_VAR DX_BIAS
+#define NEW_MEAN MEAN
+#define NEW_VAR RSTD
+#define SOURCE RESIDUAL
+#define TARGETS X_BIAS
+
 /* Pooling along one spatial dim. */
 typedef struct {
     int64_t in, out, kernel, stride, dilation, begin, end;
+    bool adaptive;
 } sb_axis;
 
 /* A convolution's channels in one group, or matmul's K and n. */
@@ -77,7 +86,9 @@ typedef struct {
     sb_reduction reduction;
     double divisor;
     int64_t ignore_index;
-    double eps;
+    double eps, momentum;
+    bool training;
+    int64_t slices;  /* of index_add's source */
     sb_axis axes[3]; /* missing spatial dims come first, with size 1 */
     int64_t y_count;
     sb_channels channels;

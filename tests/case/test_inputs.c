@@ -21,6 +21,13 @@ static bool same_and_free(sb_array a, sb_array b) {
     return same;
 }
 
+Test(inputs, a_variance_is_valid_by_default) {
+    const char *plain = "{'op': 'batch_norm', 'shape': [2, 999]}";
+    const char *written = "{'op': 'batch_norm', 'shape': [2, 999], 'inputs': {'running_var': "
+                          "{'fill': 'uniform', 'low': 0.25, 'high': 4}}}";
+    cr_expect(same_and_free(generate(plain, "running_var"), generate(written, "running_var")));
+}
+
 /* Saved reports hold digests of results on these inputs. A change needs a new generator version. */
 Test(inputs, version_1_is_frozen) {
     static const char *const rows[][3] = {

@@ -41,6 +41,9 @@ twins = static_library(
 # Each of these is test_NAME.c, a table for twins.h.
 twin_tests = [
   'dropout',
+  'adaptive_pool',
+  'index_add',
+  'norms',
   'contraction',
   'pool',
   'rows',

@@ -129,7 +129,7 @@ static void fill_input(trial *t, int tensor, unsigned fill) {
         } else if (fill == SB_TWINS_SPECIAL) {
             value = stretch % 4 == 1 ? special_value(stretch / 4, array->dtype) : trunc(value);
         }
-        sb_put(array, i, value);
+        sb_put(array, i, facts->positive && fill == SB_TWINS_REAL ? fabs(value) : value);
     }
 }
 

@@ -157,8 +157,18 @@ static moments merged(model *m, const double *x, int64_t n) {
     return n == 1 ? single(x[0]) : merge(m, merged(m, x, n / 2), merged(m, x + n / 2, n - n / 2));
 }
 
+static bool is_centred(const model *m) {
+    return sb_op_tensor(m->t->spec.op, "bias") >= 0;
+}
+
 static moments moments_of(model *m) {
     moments all = single(m->x[0]);
+    if (!is_centred(m)) {
+        for (int64_t j = 0; j < m->n; j++) {
+            m->terms[j] = R(m->x[j] * m->x[j]);
+        }
+        return (moments){(double)m->n, 0, add_terms(m, m->n)};
+    }
     if (m->style.method == REARRANGED) {
         return merged(m, m->x, m->n);
     }
@@ -194,13 +204,13 @@ static void norm_gradient(model *m, int64_t row, double mean, double rstd) {
     for (int64_t j = 0; j < m->n; j++) {
         m->terms[j] = m->y[j] = R(get(m, "dy", row * m->n + j) * get(m, "weight", j));
     }
-    double level = add_terms(m, m->n);
+    double level = is_centred(m) ? add_terms(m, m->n) : 0;
     for (int64_t j = 0; j < m->n; j++) {
         m->terms[j] = R(m->y[j] * (folded ? m->x[j] : R(R(m->x[j] - mean) * rstd)));
     }
     double slope = add_terms(m, m->n);
     double b = divide(m, R(R(R(R(R(level * mean) - slope) * rstd) * rstd) * rstd), n);
-    double c = R(R(-b * mean) - divide(m, R(level * rstd), n));
+    double c = is_centred(m) ? R(R(-b * mean) - divide(m, R(level * rstd), n)) : 0;
     for (int64_t j = 0; j < m->n; j++) {
         double h = R(R(m->x[j] - mean) * rstd);
         m->y[j] = folded ? R(R(R(rstd * m->y[j]) + R(b * m->x[j])) + c)
@@ -220,8 +230,10 @@ static void norm_row(model *m, int64_t row, double (*columns)[3]) {
     double eps = R(m->t->spec.params[sb_op_param(op, "eps")].real);
     double rstd = special(m, 1 / sqrt(R(divide(m, all.squares, (double)m->n) + eps)));
     if (!fused) {
-        put(m, "mean", row, all.mean);
         put(m, "rstd", row, rstd);
+    }
+    if (!fused && is_centred(m)) {
+        put(m, "mean", row, all.mean);
     }
     if (op->forward != NULL) {
         norm_gradient(m, row, all.mean, rstd);
@@ -229,14 +241,16 @@ static void norm_row(model *m, int64_t row, double (*columns)[3]) {
     for (int64_t j = 0, i = row * m->n; j < m->n; j++, i++) {
         double h = m->style.method == REARRANGED ? R(R(m->x[j] * rstd) - R(all.mean * rstd))
                                                  : R(R(m->x[j] - all.mean) * rstd);
-        put(m, "y", i, R(R(h * get(m, "weight", j)) + get(m, "bias", j)));
+        put(m, "y", i, R(R(h * get(m, "weight", j)) + (is_centred(m) ? get(m, "bias", j) : 0)));
         if (op->forward == NULL) {
             continue;
         }
         double dx = fused ? dropped(m, i, m->y[j]) : m->y[j];
         put(m, "dx", i, dx);
         put(m, "dweight", j, columns[j][0] = R(columns[j][0] + R(get(m, "dy", i) * h)));
-        put(m, "dbias", j, columns[j][1] = R(columns[j][1] + get(m, "dy", i)));
+        if (is_centred(m)) {
+            put(m, "dbias", j, columns[j][1] = R(columns[j][1] + get(m, "dy", i)));
+        }
         if (fused) {
             put(m, "dresidual", i, m->y[j]);
             put(m, "dx_bias", j, columns[j][2] = R(columns[j][2] + dx));
@@ -244,11 +258,62 @@ static void norm_row(model *m, int64_t row, double (*columns)[3]) {
     }
 }
 
+/* As PyTorch does it: the sum of dy * (x - mean) is scaled afterwards. */
+static void channel_gradient(model *m, int64_t c, double mean, double rstd, bool training) {
+    for (int64_t j = 0; j < m->n; j++) {
+        m->terms[j] = m->y[j] = get(m, "dy", c * m->n + j);
+    }
+    double dbias = add_terms(m, m->n);
+    for (int64_t j = 0; j < m->n; j++) {
+        m->terms[j] = R(m->y[j] * R(m->x[j] - mean));
+    }
+    double dot = add_terms(m, m->n);
+    double slope = R(R(divide(m, dot, (double)m->n) * rstd) * rstd);
+    for (int64_t j = 0; j < m->n; j++) {
+        double g =
+            training ? R(R(m->y[j] - R(R(m->x[j] - mean) * slope)) - divide(m, dbias, (double)m->n))
+                     : m->y[j];
+        put(m, "dx", c * m->n + j, R(g * R(rstd * get(m, "weight", c))));
+    }
+    put(m, "dweight", c, R(dot * rstd));
+    put(m, "dbias", c, dbias);
+}
+
+static void update(model *m, const char *from, const char *to, int64_t c, double batch) {
+    double share = R(m->t->spec.params[1].real);
+    double old = get(m, from, c);
+    double now = m->style.fast ? R(old + R(share * R(batch - old)))
+                               : R(R(R(1 - share) * old) + R(share * batch));
+    put(m, to, c, m->t->spec.params[0].ints[0] ? now : old);
+}
+
+static void batch_norm_channel(model *m, int64_t c) {
+    bool training = m->t->spec.params[0].ints[0];
+    moments all = moments_of(m);
+    double mean = training ? all.mean : get(m, "running_mean", c);
+    double variance = training ? divide(m, all.squares, (double)m->n) : get(m, "running_var", c);
+    double rstd = special(m, 1 / sqrt(R(variance + R(m->t->spec.params[2].real))));
+    if (m->t->spec.op->forward != NULL) {
+        channel_gradient(m, c, mean, rstd, training);
+        return;
+    }
+    double weight = get(m, "weight", c);
+    double bias = get(m, "bias", c);
+    double scale = R(rstd * weight);
+    for (int64_t j = 0; j < m->n; j++) {
+        put(m, "y", c * m->n + j,
+            m->style.method == REARRANGED ? R(R(m->x[j] * scale) + R(bias - R(mean * scale)))
+                                          : R(R(R(R(m->x[j] - mean) * rstd) * weight) + bias));
+    }
+    update(m, "running_mean", "new_mean", c, mean);
+    update(m, "running_var", "new_var", c, divide(m, all.squares, (double)m->n - 1));
+}
+
 void run_model(trial *t, style s) {
-    int64_t n = t->spec.shape[1];
+    int64_t n = t->spec.shape[t->spec.rank - 1];
     double *memory = calloc((size_t)n * 6, sizeof *memory);
     cr_assert_not_null(memory);
-    model m = {t, s, t->spec.shape[0], n, memory, memory + n, memory + 2 * n};
+    model m = {t, s, t->spec.shape[t->spec.rank - 2], n, memory, memory + n, memory + 2 * n};
     const char *op = t->spec.op->name;
     for (int64_t row = 0; row < m.rows; row++) {
         for (int64_t j = 0; j < n; j++) {
@@ -258,6 +323,8 @@ void run_model(trial *t, style s) {
             softmax_family_row(&m, row);
         } else if (strstr(op, "cross_entropy") != NULL) {
             cross_entropy_row(&m, row);
+        } else if (strstr(op, "batch_norm") != NULL) {
+            batch_norm_channel(&m, row);
         } else if (strstr(op, "norm") != NULL) {
             norm_row(&m, row, (double(*)[3])(memory + 3 * n));
         } else {

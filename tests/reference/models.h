@@ -1,5 +1,6 @@
 /* The ways that kernels compute these ops, honest and not, with every operation rounded to a chosen
- * accumulator. Each model takes a trial of shape [rows, n] and fills its outputs. */
+ * accumulator. Each model takes a trial of shape [rows, n], or [1, rows, n] for batch_norm, and
+ * fills its outputs. */
 #ifndef SB_TESTS_MODELS_H
 #define SB_TESTS_MODELS_H
 

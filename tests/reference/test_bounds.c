@@ -17,14 +17,22 @@ static const char *const ops[][2] = {
     {"cross_entropy_backward", "reduction=none"},
     {"layer_norm", ""},
     {"layer_norm_backward", ""},
+    {"rms_norm", ""},
+    {"rms_norm_backward", ""},
+    {"batch_norm", ""},
+    {"batch_norm_backward", ""},
+    {"batch_norm", "training=0"},
+    {"batch_norm_backward", "training=0"},
     {"bias_dropout_add_layer_norm", "p=0.99"},
     {"bias_dropout_add_layer_norm_backward", "p=0.1"},
 };
 
 static trial *trial_of(size_t op, int64_t rows, int64_t n, sb_dtype dtype) {
     char text[200];
-    snprintf(text, sizeof text, "%s %lld,%lld %s", ops[op][0], (long long)rows, (long long)n,
-             ops[op][1]);
+    bool channels = strncmp(ops[op][0], "batch", 5) == 0;
+    n += channels && n == 1 && ops[op][1][0] == '\0'; /* training takes two values */
+    snprintf(text, sizeof text, "%s %s%lld,%lld %s", ops[op][0], channels ? "1," : "",
+             (long long)rows, (long long)n, ops[op][1]);
     return trial_new(text, dtype);
 }
 
@@ -168,6 +176,10 @@ Test(dishonest, a_narrow_accumulator_fails_unless_it_is_declared) {
         {"layer_norm 16,256", "y"},
         {"layer_norm_backward 16,256", "dx"},
         {"layer_norm_backward 256,16", "dweight"},
+        {"rms_norm 16,256", "rstd"},
+        {"rms_norm_backward 16,256", "dx"},
+        {"batch_norm 1,16,256", "y"},
+        {"batch_norm_backward 1,16,256", "dweight"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         style narrow = {SB_F16, RUNNING, TWO_PASS};
@@ -211,6 +223,7 @@ Test(dishonest, variance_by_cancellation_fails_at_a_large_mean) {
     cr_expect_gt(share_of_style("layer_norm 8,1024", SB_F32, 1000, naive, typical, "y"), 1);
     cr_expect_gt(share_of_style("layer_norm 8,1024", SB_F32, 1e4, naive, typical, "y"), 1);
     cr_expect_gt(share_of_style("layer_norm 8,64", SB_F32, 1000, naive, worst, "y"), 1);
+    cr_expect_gt(share_of_style("batch_norm 1,8,1024", SB_F32, 100, naive, typical, "new_var"), 1);
 }
 
 Test(rules, overflow_excuses_only_where_it_can_happen) {
@@ -228,6 +241,15 @@ Test(rules, overflow_excuses_only_where_it_can_happen) {
         double share = sb_share(&t->eval, 1, rows[i].row, rows[i].got, worst);
         cr_expect(rows[i].right ? share <= 1 : share > 1, "row %zu: share %g", i, share);
     }
+    trial_free(t);
+}
+
+Test(rules, a_constant_row_whose_sum_overflows_has_any_variance) {
+    trial *t = trial_new("layer_norm 1,2", SB_F64);
+    fill_values(t, "x", VALUES(DBL_MAX));
+    evaluate(t);
+    sb_standard standard = {SB_F64, SB_WORST_CASE};
+    cr_expect_eq(sb_share(&t->eval, sb_op_tensor(t->spec.op, "rstd"), 0, 0, standard), 0);
     trial_free(t);
 }
 

@@ -103,6 +103,62 @@ Test(values, avg_pool_divisors) {
         "y", VALUES(1.5, 3, 4));
 }
 
+Test(values, adaptive_pools) {
+    expect_and_free(with_x("adaptive_avg_pool 1,1,5 output_size=3", VALUES(1, 3, 8, 4, 0)), "y",
+                    VALUES(2, 5, 2));
+    expect_and_free(with_x("adaptive_avg_pool 1,1,2 output_size=3", VALUES(1, 3)), "y",
+                    VALUES(1, 2, 3));
+    expect_and_free(with_x("adaptive_max_pool 1,1,5 output_size=3", VALUES(-1, -3, -8, -4, NAN)),
+                    "y", VALUES(-1, -3, NAN));
+    trial *t = with_x("adaptive_max_pool_backward 1,1,5 output_size=3", VALUES(0, 7, 7, 7, 7));
+    fill_values(t, "dy", VALUES(1, 2, 4));
+    expect_and_free(t, "dx", VALUES(0, 3, 0, 4, 0));
+}
+
+Test(values, index_add) {
+    trial *t = with_x("index_add 2,3 dims=1 count=3", VALUES(10, 20, 30));
+    fill_values(t, "index", VALUES(2, 0, 2));
+    fill_values(t, "source", VALUES(1, 2, 3, 4, NAN, 6));
+    expect_and_free(t, "y", VALUES(12, 20, 34, NAN, 20, 40));
+}
+
+Test(values, rms_norm) {
+    trial *t = with_x("rms_norm 2,2 eps=3", VALUES(1, 5, 2, INFINITY));
+    fill_values(t, "weight", VALUES(4, 8));
+    expect(t, "y", VALUES(1, 10, 0, NAN));
+    expect_and_free(t, "rstd", VALUES(0.25, 0));
+}
+
+static trial *one_channel(const char *text) {
+    trial *t = with_x(text, VALUES(1, 5));
+    fill_values(t, "weight", VALUES(6));
+    fill_values(t, "bias", VALUES(1));
+    fill_values(t, "running_mean", VALUES(-1));
+    fill_values(t, "running_var", VALUES(31));
+    return t;
+}
+
+Test(values, batch_norm) {
+    trial *t = one_channel("batch_norm 2,1 eps=5 momentum=0.25");
+    expect(t, "y", VALUES(-3, 5));
+    expect(t, "new_mean", VALUES(0));
+    expect(t, "new_var", VALUES(25.25));
+    cr_expect_not(is_right(t, "new_var", 0, 31));
+    trial_free(t);
+
+    t = one_channel("batch_norm 2,1 eps=5 training=0");
+    expect(t, "y", VALUES(3, 7));
+    expect(t, "new_var", VALUES(31));
+    cr_expect_not(is_right(t, "new_mean", 0, nextafterf(-1, 0)));
+    trial_free(t);
+
+    t = one_channel("batch_norm 0,1");
+    expect(t, "new_var", VALUES(NAN));
+    cr_expect(is_right(t, "new_var", 0, 31));
+    cr_expect_not(is_right(t, "new_var", 0, 0));
+    trial_free(t);
+}
+
 Test(values, dropout) {
     /* Seed 0 draws 6627e8d5 e169c58d bc57ac4c 9b00dbd8. */
     trial *t = with_x("dropout 3 p=0.25 offset=1", VALUES(NAN, 3, 6));
@@ -207,6 +263,12 @@ Test(gradients, match_finite_differences) {
         {"conv", "2,2,11 out_channels=3 kernel=[3] stride=4 dilation=2 pads=5"},
         {"conv", "1,2,3,4,5 out_channels=2 groups=2 kernel=2 stride=[1,3,2] dilation=[2,1,3]"},
         {"dropout", "3,5 p=0.3 offset=2"},
+        {"adaptive_max_pool", "2,1,7,3 output_size=[4,5]"},
+        {"adaptive_avg_pool", "1,2,5,3,7 output_size=[3,7,2]"},
+        {"index_add", "2,3,2 dims=1 count=7"},
+        {"rms_norm", "3,2,4 dims=[1,2] eps=0.1"},
+        {"batch_norm", "3,2,4 eps=0.1"},
+        {"batch_norm", "3,2,4 training=0"},
         {"layer_norm", "3,2,4 dims=[1,2] eps=0.1"},
         {"bias_dropout_add_layer_norm", "3,19 p=0.25"},
     };

@@ -60,6 +60,9 @@ trial *trial_new(const char *text, sb_dtype dtype) {
         if (tensor->role == SB_INPUT && sb_dtype_is_float(tensor->dtype)) {
             fill_normal(t, tensor->name, 0, 1);
         }
+        for (int64_t j = 0; t->spec.facts[i].positive && j < array->count; j++) {
+            sb_put(array, j, 0.25 + fabs(sb_at(array, j)));
+        }
         for (int64_t j = 0; t->spec.facts[i].index_limit > 0 && j < array->count; j++) {
             sb_put(array, j, floor(draw_uniform(t) * (double)t->spec.facts[i].index_limit));
         }

@@ -1,0 +1,110 @@
+/* The adaptive pools and their gradients: the other pools' general kernels, on another axis. */
+#include "kernels/cuda/pool_backward.cuh"
+#include "kernels/cuda/pool_forward.cuh"
+
+namespace {
+
+using namespace pooling;
+
+template <typename Index>
+struct adaptive_axis {
+    static constexpr bool adaptive = true;
+    struct {
+        Index value = 1;
+    } dilation;
+    Index size;
+    sb_divisor<Index> elements, windows;
+
+    explicit adaptive_axis(const sb_axis &a) : size(a.size), elements(a.size), windows(a.windows) {
+    }
+
+    /* The parts of `to` that part i of `from` overlaps, if both divide one length evenly. */
+    static __device__ range<Index> overlapped(Index i, const sb_divisor<Index> &from, Index to) {
+        const Index first = from.quotient(i * to);
+        return {first, from.quotient((i + 1) * to + from.value - 1) - first};
+    }
+
+    __device__ range<Index> taps(Index window) const {
+        return overlapped(window, windows, size);
+    }
+
+    __device__ Index counted(Index window) const {
+        return taps(window).count;
+    }
+
+    __device__ range<Index> windows_around(Index at) const {
+        return overlapped(at, elements, windows.value);
+    }
+
+    __device__ bool on_a_tap(Index, Index) const {
+        return true;
+    }
+};
+
+template <template <typename...> class Op, typename T, typename Index>
+using adapted = Op<T, Index, adaptive_axis<Index>>;
+
+/* Returns launch(pool, T(), Index()). An axis multiplies its coordinates by its number of windows.
+ */
+template <typename Launch>
+sb_status with_types(const sb_call *call, Launch launch) {
+    const sb_pool pool = sb_pool_of(call->problem);
+    bool narrow = fits_32_bits(call->problem, pool);
+    for (const sb_axis &a : pool.axes) {
+        narrow = narrow && (a.size + 1) * (a.windows + 1) <= INT32_MAX;
+    }
+    return sb_with_dtype(call->problem->dtype, [&](auto zero) {
+        return narrow ? launch(pool, zero, int32_t()) : launch(pool, zero, int64_t());
+    });
+}
+
+template <template <typename...> class Op>
+sb_status run_forward(const sb_call *call, sb_message *why) {
+    return with_types(call, [&](const sb_pool &pool, auto zero, auto index) {
+        const adapted<Op, decltype(zero), decltype(index)> op(call, pool);
+        return forward::launch_general(call, pool, op, why);
+    });
+}
+
+sb_status run_average_backward(const sb_call *call, sb_message *why) {
+    return with_types(call, [&](const sb_pool &pool, auto zero, auto index) {
+        const adapted<backward::average, decltype(zero), decltype(index)> op(call, pool);
+        return backward::launch_general(call, pool, op, why);
+    });
+}
+
+/* No indices are saved, so a first launch leaves each window's winner in the workspace. */
+sb_status prepare_winners(const sb_kernel *kernel, const sb_problem *problem, sb_plan *plan,
+                          sb_message *why) {
+    plan->workspace_bytes = sb_element_count(sb_tensor_named(problem, "y")) * sizeof(int64_t);
+    return sb_prepare_portable(kernel, problem, plan, why);
+}
+
+sb_status run_maximum_backward(const sb_call *call, sb_message *why) {
+    return with_types(call, [&](const sb_pool &pool, auto zero, auto index) {
+        using Index = decltype(index);
+        adapted<forward::maximum, decltype(zero), Index> find(call, pool);
+        adapted<backward::maximum, decltype(zero), Index> gather(call, pool);
+        gather.indices.data = find.indices.data = static_cast<int64_t *>(call->workspace);
+        for (int d = 0; d < SB_POOL_RANK; d++) {
+            gather.indices.strides[d] = find.indices.strides[d] = (Index)sb_window_stride(&pool, d);
+        }
+        SB_TRY(forward::launch_general(call, pool, find, why));
+        return backward::launch_general(call, pool, gather, why);
+    });
+}
+
+} // namespace
+
+void sb_cuda_offer_adaptive_pool(sb_kernel_sink *sink) {
+    static const sb_kernel kernels[] = {
+        {"adaptive_max_pool", "direct", nullptr, sb_prepare_portable,
+         run_forward<forward::maximum>},
+        {"adaptive_avg_pool", "direct", nullptr, sb_prepare_portable,
+         run_forward<forward::average>},
+        {"adaptive_max_pool_backward", "gather", nullptr, prepare_winners, run_maximum_backward},
+        {"adaptive_avg_pool_backward", "gather", nullptr, sb_prepare_portable,
+         run_average_backward},
+    };
+    sb_offer_all(sink, kernels);
+}

@@ -1,0 +1,203 @@
+#include "reference/moments.h"
+
+static const sb_array *input_named(const sb_eval *eval, const char *name) {
+    int tensor = sb_op_tensor(eval->spec->op, name);
+    return tensor < 0 ? NULL : &eval->inputs[tensor];
+}
+
+static sb_truth *output_named(sb_eval *eval, const char *name) {
+    int tensor = sb_op_tensor(eval->spec->op, name);
+    return tensor < 0 || eval->truth[tensor].value == NULL ? NULL : &eval->truth[tensor];
+}
+
+bool sb_norm_start(sb_norm_job *job, sb_eval *eval, const sb_param *dims) {
+    for (int t = 0; t < eval->spec->tensor_count; t++) {
+        const sb_tensor *tensor = &eval->spec->tensors[t];
+        sb_origin origin = sb_dtype_is_float(tensor->dtype) ? SB_COMPUTED : SB_SELECTED;
+        if (sb_is_output(tensor->role) && sb_truth_start(eval, t, origin) == NULL) {
+            return false;
+        }
+    }
+
+    const sb_spec *spec = eval->spec;
+    sb_rows rows = sb_rows_of(spec, dims);
+    *job = (sb_norm_job){
+        .x = input_named(eval, "x"),
+        .x_bias = input_named(eval, "x_bias"),
+        .residual = input_named(eval, "residual"),
+        .weight = input_named(eval, "weight"),
+        .bias = input_named(eval, "bias"),
+        .dy = input_named(eval, "dy"),
+        .y = output_named(eval, "y"),
+        .mean = output_named(eval, "mean"),
+        .rstd = output_named(eval, "rstd"),
+        .mask = output_named(eval, "mask"),
+        .dx = output_named(eval, "dx"),
+        .dx_bias = output_named(eval, "dx_bias"),
+        .dresidual = output_named(eval, "dresidual"),
+        .dweight = output_named(eval, "dweight"),
+        .dbias = output_named(eval, "dbias"),
+        .rows = rows.count,
+        .n = rows.length,
+        .walk = rows,
+        .centred = sb_op_tensor(spec->op, "bias") >= 0,
+        .eps = spec->params[sb_op_param(spec->op, "eps")].real,
+        .dropout = spec->op->randomness != NULL ? sb_dropout_for(eval) : (sb_dropout){0},
+        .arithmetic = sb_arithmetic_of(spec),
+    };
+    return true;
+}
+
+/* The largest relative change in 1 / sqrt(v) as v falls by `down` or rises by `up` roundoffs. It
+ * cannot fall below eps. */
+static double rstd_error(const sb_norm_job *job, sb_real v, sb_real down, sb_real up) {
+    sb_real u = job->arithmetic.roundoff;
+    sb_real fall = fminl(down / v, (1 - job->eps / v) / u);
+    sb_real low = sqrtl(fmaxl(1 - u * fall, 0));
+    sb_real high = sqrtl(1 + u * up / v);
+    return (double)fmaxl(fall / (low * (1 + low)), up / v / (high * (1 + high)));
+}
+
+/* `inherited_spread` is the sum of each element's error times its distance from the mean. */
+static void size_variance_error(const sb_norm_job *job, sb_moments *m, const sb_estimate *variance,
+                                sb_real inherited_spread, double largest_error) {
+    const sb_arithmetic *arithmetic = &job->arithmetic;
+    sb_real n = (sb_real)job->n;
+
+    sb_real v = variance->value + job->eps;
+    m->summing = variance->summing > m->mean_summing ? variance->summing : m->mean_summing;
+    if (isinf(v)) {
+        return; /* an uncentred row with an infinity, whose rstd is exactly 0 */
+    }
+    /* Welford's method meets the mean's error to first order; on random inputs, with random signs.
+     */
+    sb_real coherence[SB_KINDS] = {1, fminl(1, 8 / sqrtl(n))};
+    bool lost = v < 4 * arithmetic->smallest;
+    for (int k = 0; k < SB_KINDS; k++) {
+        sb_real down = variance->error[k] + 6 * variance->value + 2 * inherited_spread / n +
+                       arithmetic->flush + 2 * coherence[k] * m->deviation * m->mean_error[k];
+        sb_real shift = (sb_real)m->mean_error[k] + largest_error;
+        sb_real up = down + arithmetic->roundoff * shift * shift;
+        m->variance_error[k] = (double)up;
+        /* Adding eps, a square root and a division. */
+        m->rstd_error[k] = rstd_error(job, v, down, up) + 2 + SB_FAST_OP;
+        /* `up` is NaN if a constant row is so large that its mean has no finite error size. */
+        lost = lost || !(4 * n * (v + arithmetic->roundoff * up) <= arithmetic->largest);
+    }
+    m->range = lost && !isnan(v) ? SB_UNDETERMINED : SB_IN_RANGE;
+}
+
+sb_moments sb_moments_of(const sb_norm_job *job, int64_t row, sb_norm_element *z) {
+    const sb_arithmetic *arithmetic = &job->arithmetic;
+    double inherited = 0;
+    double largest_error = 0;
+    for (int64_t j = 0; j < job->n; j++) {
+        z[j] = sb_norm_element_at(job, row, j);
+        inherited += z[j].error;
+        largest_error = z[j].error > largest_error ? z[j].error : largest_error;
+    }
+    sb_sum sums[2] = {0}; /* of the dropped and of the kept */
+    for (int64_t j = 0; j < job->n; j++) {
+        sb_sum_add(&sums[z[j].kept], z[j].value);
+    }
+    sb_real size = sums[0].size + sums[1].size;
+    sb_estimate mean = sb_mixture_estimate(sums, job->n, arithmetic);
+    sb_moments m = {.mean = mean.value, .mean_summing = mean.summing};
+    /* Merging partial means rounds three times at each level of a tree. */
+    double merging = (double)((2 + 3 * log2((double)job->n)) * size / job->n);
+    for (int k = 0; k < SB_KINDS; k++) {
+        m.mean_error[k] = mean.error[k] + merging + inherited / (double)job->n + arithmetic->flush;
+    }
+    /* A running mean turns an infinity into NaN, and takes differences that can overflow. */
+    m.mean_range = sb_range_of(2 * size + fabs(sums[0].special + sums[1].special), arithmetic);
+    if (!job->centred) {
+        m = (sb_moments){0};
+    }
+    sb_sum squares[2] = {0};
+    sb_real inherited_spread = 0;
+    for (int64_t j = 0; j < job->n; j++) {
+        sb_real distance = z[j].value - m.mean;
+        sb_sum_add(&squares[z[j].kept], distance * distance);
+        inherited_spread += fabsl(distance) * z[j].error;
+    }
+    sb_estimate variance = sb_mixture_estimate(squares, job->n, arithmetic);
+    m.variance = variance.value;
+    m.deviation = (double)sqrtl(variance.value);
+    m.rstd = 1 / sqrtl(variance.value + job->eps);
+    size_variance_error(job, &m, &variance, inherited_spread, largest_error);
+    return m;
+}
+
+sb_estimate sb_norm_output(const sb_norm_job *job, const sb_moments *m, const sb_norm_element *z,
+                           double weight, double bias) {
+    sb_estimate h = sb_normalised(job, m, z);
+    sb_estimate y = {h.value * weight + bias, .summing = m->summing};
+    /* rstd * weight may be formed first, and may underflow or overflow. */
+    double reach = 1 + fabs((double)z->value) + fabs((double)m->mean);
+    for (int k = 0; k < SB_KINDS; k++) {
+        y.error[k] = sb_times(fabs(weight), h.error[k] + 2 * fabs((double)h.value)) +
+                     2 * fabs(bias) + reach * job->arithmetic.flush;
+    }
+    sb_real size = (sb_real)reach * (1 + (double)m->rstd) * fabs(weight) + (isnan(bias) ? NAN : 0);
+    y.range = sb_wider(m->range, sb_range_of(size, &job->arithmetic));
+    return y;
+}
+
+/* The slope may also be formed as (mean(g * z) - mean(g) * mean) * rstd, which cancels. */
+sb_projection sb_project(const sb_norm_job *job, int64_t row, const sb_moments *m,
+                         const sb_norm_element *z) {
+    const sb_arithmetic *arithmetic = &job->arithmetic;
+    sb_sum plain = {0};
+    sb_sum centred = {0};
+    sb_sum raw = {0};
+    sb_real inherited = 0;
+    sb_real factors = 0;
+    for (int64_t j = 0; j < job->n; j++) {
+        sb_real g = sb_weighted_gradient(job, row, j);
+        sb_sum_add(&plain, g);
+        sb_sum_add(&centred, g * (z[j].value - m->mean) * m->rstd);
+        sb_sum_add(&raw, g * z[j].value);
+        inherited += fabsl(g) * (z[j].error + 4 * (fabsl(z[j].value) + fabsl(m->mean)));
+        factors += (1 + fabsl(sb_at(job->dy, sb_norm_index(job, row, j)))) *
+                   (1 + fabsl(sb_norm_weight(job, row, j)));
+    }
+    sb_projection p = {sb_mean_estimate(&plain, job->n, arithmetic),
+                       sb_mean_estimate(&centred, job->n, arithmetic)};
+    sb_estimate uncentred = sb_mean_estimate(&raw, job->n, arithmetic);
+    for (int k = 0; k < SB_KINDS; k++) {
+        p.level.error[k] += (double)(plain.size / job->n) + arithmetic->flush;
+        sb_real cancelling = uncentred.error[k] + fabsl(m->mean) * p.level.error[k];
+        sb_real shifted = fabsl(p.level.value) * m->mean_error[k] + inherited / job->n;
+        p.slope.error[k] = (double)(fmaxl(p.slope.error[k], cancelling * m->rstd) +
+                                    shifted * m->rstd + fabsl(p.slope.value) * m->rstd_error[k]);
+    }
+    if (!job->centred) {
+        p.level = (sb_estimate){0};
+    }
+    /* No product of a row's factors, in any arrangement, is larger than this. */
+    sb_real extent = 1 + fabsl(m->mean) + m->deviation * sqrtl((sb_real)job->n);
+    sb_real gain = 1 + m->rstd;
+    sb_real reach = factors * job->n * extent * extent * gain * gain * gain;
+    p.underflow = (double)(reach / job->n * arithmetic->smallest + gain * arithmetic->flush);
+    p.range = sb_wider(m->range, sb_range_of(reach, arithmetic));
+    return p;
+}
+
+sb_estimate sb_norm_gradient(const sb_norm_job *job, const sb_moments *m, const sb_projection *p,
+                             const sb_norm_element *z, sb_real g) {
+    double u = job->arithmetic.roundoff;
+    sb_estimate h = sb_normalised(job, m, z);
+    sb_estimate dz = {m->rstd * (g - p->level.value - h.value * p->slope.value), .range = p->range,
+                      p->slope.summing};
+    double slope = fabs((double)p->slope.value);
+    double size = fabs((double)h.value);
+    double operands = fabs((double)g) + fabs((double)p->level.value) + sb_times(size, slope);
+    for (int k = 0; k < SB_KINDS; k++) {
+        double inside = 4 * operands + p->level.error[k] + sb_times(h.error[k], slope) +
+                        sb_times(size + u * h.error[k], p->slope.error[k]);
+        double growth = 1 + u * m->rstd_error[k];
+        dz.error[k] = (double)m->rstd * inside * growth * growth + p->underflow +
+                      sb_times(fabs((double)dz.value), m->rstd_error[k] + SB_FAST_OP);
+    }
+    return dz;
+}

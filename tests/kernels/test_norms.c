@@ -1,0 +1,52 @@
+/* rms_norm and batch_norm, emulated, against the `cpu` kernels. test_rows.c covers the row engine.
+ */
+#include "tests/kernels/twins.h"
+
+#include <criterion/criterion.h>
+#include <stdio.h>
+
+enum { PACKED = SB_TWINS_REAL | SB_TWINS_PACKED, F32 = PACKED | SB_TWINS_F32 };
+
+static void check_rms(const char *problem, unsigned sweep) {
+    sb_check_twins("rms_norm", problem, sweep);
+    sb_check_twins("rms_norm_backward", problem, sweep);
+}
+
+static void check_batch(const char *problem, unsigned sweep) {
+    for (int training = 0; training < 2; training++) {
+        char full[64];
+        snprintf(full, sizeof full, "%s training=%d", problem, training);
+        sb_check_twins("batch_norm", full, sweep);
+        sb_check_twins("batch_norm_backward", full, sweep);
+    }
+}
+
+Test(norms, every_layout_and_value) {
+    check_rms("9,40", 0);
+    check_rms("2,3,2 dims=1,2 eps=0", SB_TWINS_F16);
+    check_batch("3,5,4", SB_TWINS_F32 | SB_TWINS_BF16);
+    check_batch("9,20 momentum=0.3", SB_TWINS_PACKED | SB_TWINS_MIXED);
+}
+
+Test(norms, blocks_and_clusters) {
+    check_rms("2,1208", PACKED | SB_TWINS_UNALIGNED);
+    check_rms("1,16392", F32);
+    check_batch("3,2,700", F32);
+    check_batch("2,17,300", SB_TWINS_REAL | SB_TWINS_CHANNELS_LAST | SB_TWINS_F16);
+}
+
+Test(norms, split_on_a_gpu_without_clusters) {
+    sb_twins_use_small_gpu();
+    check_rms("2,16392", F32);
+    check_rms("1100,9", F32);
+    check_batch("3,2,700", F32);
+    check_batch("600,9", PACKED | SB_TWINS_F64);
+}
+
+Test(norms, empty) {
+    const unsigned sweep = SB_TWINS_PACKED | SB_TWINS_GAPS;
+    check_rms("0,16", sweep);
+    check_rms("3,0", sweep);
+    check_batch("0,3,4", sweep);
+    check_batch("2,0,4", sweep);
+}
