@@ -52,6 +52,9 @@ typedef struct {
 /* One tensor's facts that depend on the shape and parameters. */
 typedef struct {
     int batch_dim; /* this tensor's dim that follows the problem's batch dim, or -1 */
+    /* For an input that this problem lacks, the flag that would bring it; otherwise NULL. It has
+     * the shape [0], and a case may say nothing about it. */
+    const char *absent_without;
     /* SB_INDEX inputs: valid values are 0 to index_limit - 1, and `also_valid` if it is set. */
     int64_t index_limit;
     bool has_also_valid;

@@ -53,6 +53,13 @@ void sb_set_reduced_shape(sb_spec *spec, const char *name, uint32_t set) {
     sb_set_shape(spec, name, spec->rank, shape, spec->batch_dim);
 }
 
+void sb_set_present_if(sb_spec *spec, const char *name, int flag) {
+    if (spec->params[flag].ints[0] == 0) {
+        sb_set_shape(spec, name, 1, (int64_t[]){0}, -1);
+        spec->facts[sb_op_tensor(spec->op, name)].absent_without = spec->params[flag].name;
+    }
+}
+
 void sb_set_batch_dim(sb_spec *spec, int dim) {
     spec->batch_dim = dim;
     for (int t = 0; t < spec->tensor_count; t++) {

@@ -29,7 +29,10 @@ void sb_set_shape(sb_spec *spec, const char *name, int rank, const int64_t *shap
 /* The spec's shape with the dims in `set` as 1. */
 void sb_set_reduced_shape(sb_spec *spec, const char *name, uint32_t set);
 
-/* Sets the batch dim of the spec and of all its tensors. Call it before the two above. */
+/* Makes the named input absent unless the flag, a parameter, is set. Call it last. */
+void sb_set_present_if(sb_spec *spec, const char *name, int flag);
+
+/* Sets the batch dim of the spec and of all its tensors. Call it before those above. */
 void sb_set_batch_dim(sb_spec *spec, int dim);
 
 #endif

@@ -77,7 +77,8 @@ typedef struct {
 } sb_case;
 
 /* Resolves the spec, applies layout, strides and offsets to its tensors, and checks that every
- * part of the case fits the resulting shapes and the limits. Call it after any change. */
+ * part of the case fits the resulting shapes and the limits. Call it after any change. What the
+ * case said about an input that is now absent is dropped. */
 bool sb_case_resolve(sb_case *c, sb_message *why);
 
 /* A deep copy. False if memory ran out; free the copy either way. */

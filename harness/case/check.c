@@ -232,6 +232,11 @@ bool sb_case_resolve(sb_case *c, sb_message *why) {
     }
     bool ok = sb_resolve(&c->spec, why);
     for (int t = 0; ok && t < c->spec.tensor_count; t++) {
+        if (c->spec.facts[t].absent_without != NULL) {
+            sb_input_clear(&c->tensors[t].input);
+            c->tensors[t].has_strides = false;
+            c->tensors[t].offset = 0;
+        }
         ok = sb_check_size(&c->spec.tensors[t], why) && sb_place_tensor(c, t, why) &&
              check_content(c, t, why);
     }

@@ -287,6 +287,14 @@ void sb_read_tensors(sb_reader *r, const sb_tensor_sections *sections) {
     sort_section(r, sections->observed, OUTPUTS_ONLY, observed);
     for (int t = 0; name_of(r, t) != NULL; t++) {
         sb_message why;
+        const char *flag = r->resolved ? r->c->spec.facts[t].absent_without : NULL;
+        const cJSON *mention = inputs[t] ? inputs[t] : strides[t] ? strides[t] : offsets[t];
+        if (flag != NULL && mention != NULL) {
+            sb_mistake_at(r->mistakes, sb_json_line(mention),
+                          "this case has no %s; set \"%s\": true in \"params\", or remove it",
+                          name_of(r, t), flag);
+            continue;
+        }
         read_place(r, strides[t], offsets[t], t);
         if (inputs[t] != NULL) {
             read_input(r, inputs[t], t);

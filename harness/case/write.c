@@ -161,7 +161,7 @@ static void add_section(writer *w, const sb_case *c, section part) {
         const bool present[] = {given->input.fill != SB_FILL_DEFAULT || given->input.set_count > 0,
                                 given->has_strides, given->offset != 0,
                                 given->expected.array.data != NULL, given->observed_count > 0};
-        if (!present[part]) {
+        if (!present[part] || c->spec.facts[t].absent_without != NULL) {
             continue;
         }
         if (!begun) {

@@ -176,7 +176,7 @@ sb_status sb_check_effects(sb_job *job, sb_message *why) {
     }
     sb_status status = SB_OK;
     for (int t = 0; t < spec->tensor_count && status == SB_OK && !job->troubled; t++) {
-        if (spec->tensors[t].role == SB_INPUT) {
+        if (spec->tensors[t].role == SB_INPUT && spec->facts[t].absent_without == NULL) {
             status =
                 check_change(job, spec->tensors[t].name, "a changed input", derive_input, t, why);
         }

@@ -67,7 +67,8 @@ typedef enum {
 
 /* One tensor's geometry. The element at logical coordinates c is at
  * data + sum(c[d] * strides[d]), in elements. Strides are never negative. An input's may be 0 or
- * overlap; an output's may leave gaps, which belong to the harness and must not be written. */
+ * overlap; an output's may leave gaps, which belong to the harness and must not be written.
+ * An input that a flag leaves out, such as a bias without `has_bias`, has the shape [0]. */
 typedef struct {
     const char *name; /* as in the op's description: "x", "dy", ... */
     sb_role role;
