@@ -1,6 +1,7 @@
 reference_lib = static_library(
   'reference',
   files(
+    'attention.c', 'attention_values.c', 'attention_mistakes.c',
     'array.c', 'op.c', 'shape.c', 'truth.c', 'estimate.c', 'rows.c', 'window.c', 'norm.c',
     'moments.c', 'batch_norm.c', 'batch_norm_mistakes.c', 'index_add.c',
     'dot.c', 'matmul.c', 'conv.c',

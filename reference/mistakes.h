@@ -34,6 +34,7 @@ struct sb_op_mistakes {
     bool (*model)(sb_eval *eval, int twist, int64_t amount);
 };
 
+extern const sb_op_mistakes sb_attention_mistakes;
 extern const sb_op_mistakes sb_softmax_mistakes, sb_reduce_mistakes, sb_pool_mistakes,
     sb_norm_mistakes;
 extern const sb_op_mistakes sb_rms_norm_mistakes, sb_batch_norm_mistakes, sb_adaptive_pool_mistakes;

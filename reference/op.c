@@ -35,6 +35,8 @@ const sb_op *const *sb_ops(void) {
         &sb_conv_backward_filter_op,
         &sb_dropout_op,
         &sb_dropout_backward_op,
+        &sb_attention_op,
+        &sb_attention_backward_op,
         &sb_layer_norm_op,
         &sb_layer_norm_backward_op,
         &sb_rms_norm_op,

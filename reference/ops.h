@@ -9,6 +9,7 @@ extern const sb_op sb_softmax_op, sb_softmax_backward_op;
 extern const sb_op sb_log_softmax_op, sb_log_softmax_backward_op;
 extern const sb_op sb_cross_entropy_op, sb_cross_entropy_backward_op;
 extern const sb_op sb_reduce_op;
+extern const sb_op sb_attention_op, sb_attention_backward_op;
 extern const sb_op sb_max_pool_op, sb_max_pool_backward_op;
 extern const sb_op sb_avg_pool_op, sb_avg_pool_backward_op;
 extern const sb_op sb_matmul_op;

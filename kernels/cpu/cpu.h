@@ -24,6 +24,8 @@
     X(reduce) \
     X(index_add) \
     X(index_add_backward) \
+    X(attention) \
+    X(attention_backward) \
     X(layer_norm) \
     X(layer_norm_backward) \
     X(rms_norm) \

@@ -1,4 +1,5 @@
 cpu_families = files(
+  'attention.c',
   'dropout.c',
   'batch_norm.c',
   'index_add.c',

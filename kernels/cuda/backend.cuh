@@ -45,6 +45,8 @@ void sb_offer_all(sb_kernel_sink *sink, const sb_kernel (&kernels)[N]) {
     X(index_add) \
     X(rms_norm) \
     X(contraction) \
+    X(attention) \
+    X(attention_backward) \
     X(cross_entropy) \
     X(layer_norm) \
     X(layer_norm_backward) \

@@ -11,6 +11,8 @@ cuda_sources = files(
   'rms_norm.cu',
   'contraction.cu',
   'contraction_tiles.cu',
+  'attention.cu',
+  'attention_backward.cu',
   'cross_entropy.cu',
   'layer_norm.cu',
   'layer_norm_backward.cu',

@@ -2,6 +2,7 @@
 #ifndef SB_SPECIMENS_BODIES_H
 #define SB_SPECIMENS_BODIES_H
 
+#include "kernels/specimens/attention.h"
 #include "kernels/specimens/contraction.h"
 #include "kernels/specimens/dropout.h"
 #include "kernels/specimens/index_add.h"

@@ -110,6 +110,16 @@ static const sb_specimen specimens[] = {
     {"conv_backward_filter", "output_not_cleared", OUTPUT_NOT_CLEARED},
     {"conv_backward_filter", "last_sample_only", SAMPLES_OVERWRITE},
 
+    {"attention", "healthy", HEALTHY},
+    {"attention", "bottom_right", BOTTOM_RIGHT},
+    {"attention", "heads_interleaved", HEADS_INTERLEAVED},
+    {"attention", "dropped_tail", DROPPED_TAIL},
+
+    {"attention_backward", "healthy", HEALTHY},
+    {"attention_backward", "last_head_only", LAST_HEAD_ONLY},
+    {"attention_backward", "no_row_term", NO_ROW_TERM},
+    {"attention_backward", "padded_keys_unmasked", PADDED_KEYS_UNMASKED},
+
     {"dropout", "healthy", HEALTHY},
     {"dropout", "drops_at_p0", UNIFORM_REACHES_ONE},
     {"dropout", "dropped_tail", DROPPED_TAIL},

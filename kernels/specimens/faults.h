@@ -70,6 +70,13 @@ typedef enum {
     ONEHOT_IN_Y,
     SHIFT_BY_LABEL,
 
+    /* Attention */
+    BOTTOM_RIGHT,
+    HEADS_INTERLEAVED,
+    LAST_HEAD_ONLY,
+    NO_ROW_TERM,
+    PADDED_KEYS_UNMASKED,
+
     /* Memory */
     OUTPUT_NOT_CLEARED,
     WORKSPACE_NOT_CLEARED,

@@ -1,4 +1,4 @@
-specimen_sources = files('bind.c', 'catalog.c', 'ops.c')
+specimen_sources = files('attention.c', 'bind.c', 'catalog.c', 'ops.c')
 
 specimen_module = shared_module(
   'specimen', specimen_sources, 'host.c',

@@ -172,6 +172,8 @@ static const op_entry ops[] = {
     {"batch_norm", run_batch_norm},
     {"adaptive_max_pool", run_max_pool},
     {"adaptive_avg_pool", run_avg_pool},
+    {"attention", sb_run_attention},
+    {"attention_backward", sb_run_attention_backward},
     {"max_pool", run_max_pool},
     {"max_pool_backward", run_pool_backward},
     {"avg_pool", run_avg_pool},

@@ -27,6 +27,9 @@ extern "C" {
     EACH(index_add_rows)                                                                           \
     EACH(index_add_slice)                                                                          \
     EACH(batch_norm_channel)                                                                       \
+    EACH(attention_rows)                                                                           \
+    EACH(attention_dq_rows)                                                                        \
+    EACH(attention_dk_dv_rows)                                                                     \
     EACH(max_pool_line)                                                                            \
     EACH(avg_pool_line)                                                                            \
     EACH(pool_gather_line)                                                                         \
@@ -55,6 +58,9 @@ typedef struct {
 
 /* Runs a stage for items 0 to items - 1, each with about `width` elements to share among lanes. */
 void sb_launch(sb_launcher *launcher, sb_stage stage, int64_t items, int64_t width);
+
+void sb_run_attention(sb_launcher *l);
+void sb_run_attention_backward(sb_launcher *l);
 
 /* Where a kernel exists, what it declines and what it offers. */
 enum {

@@ -58,6 +58,12 @@ typedef enum {
 #define NEW_VAR RSTD
 #define SOURCE RESIDUAL
 #define TARGETS X_BIAS
+#define QUERIES X
+#define KEYS WEIGHT
+#define VALUES RESIDUAL
+#define LSE MEAN
+#define DKEYS DWEIGHT
+#define DVALUES DRESIDUAL
 
 /* Pooling along one spatial dim. */
 typedef struct {
@@ -89,6 +95,8 @@ typedef struct {
     double eps, momentum;
     bool training;
     int64_t slices;  /* of index_add's source */
+    bool causal;
+    double scale;
     sb_axis axes[3]; /* missing spatial dims come first, with size 1 */
     int64_t y_count;
     sb_channels channels;

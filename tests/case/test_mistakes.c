@@ -46,6 +46,16 @@ Test(mistakes, in_a_file) {
     expect_path_refused("absent.json", "absent.json: No such file");
 }
 
+Test(mistakes, about_an_absent_input) {
+    static const char *const rows[][2] = {
+        {"'inputs': {'bias': 0}", "this case has no bias; set 'has_bias': true"},
+        {"'inputs': {'bias': []}", "this case has no bias"},
+        {"'strides': {'bias': [0, 0, 0, 1]}", "this case has no bias"},
+        {"'offset': {'bias': 1}", "this case has no bias"},
+    };
+    expect_rows("'op': 'attention', 'shape': [1, 1, 2, 8]", rows, SB_COUNT(rows));
+}
+
 Test(mistakes, in_settings) {
     static const char *const rows[][2] = {
         {"'sede': 1", "unknown key 'sede'; did you mean 'seed'?"},

@@ -16,6 +16,7 @@ FORWARD_OPS = [
     "avg_pool",
     "dropout",
     "layer_norm",
+    "attention",
     "bias_dropout_add_layer_norm",
 ]
 

@@ -40,6 +40,7 @@ twins = static_library(
 
 # Each of these is test_NAME.c, a table for twins.h.
 twin_tests = [
+  'attention',
   'dropout',
   'adaptive_pool',
   'index_add',

@@ -11,5 +11,8 @@ endforeach
 test('contraction_bounds', executable('test_contraction', 'test_contraction.c', dependencies: trial),
      env: test_env, timeout: 300)
 
+test('attention_reference', executable('test_attention', 'test_attention.c', dependencies: trial),
+     env: test_env, timeout: 300)
+
 test('explain', executable('test_explain', '../harness/test_explain.c', dependencies: [trial, harness]),
      env: test_env, timeout: 300)

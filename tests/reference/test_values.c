@@ -262,6 +262,8 @@ Test(gradients, match_finite_differences) {
         {"conv", "2,4,5,6 out_channels=6 groups=2 kernel=[3,2] stride=[2,1] pads=[1,0,2,1]"},
         {"conv", "2,2,11 out_channels=3 kernel=[3] stride=4 dilation=2 pads=5"},
         {"conv", "1,2,3,4,5 out_channels=2 groups=2 kernel=2 stride=[1,3,2] dilation=[2,1,3]"},
+        {"attention", "2,4,3,2 kv_len=5 kv_heads=2 causal=1 has_bias=1"},
+        {"attention", "1,2,4,3 kv_len=2 scale=-0.7"},
         {"dropout", "3,5 p=0.3 offset=2"},
         {"adaptive_max_pool", "2,1,7,3 output_size=[4,5]"},
         {"adaptive_avg_pool", "1,2,5,3,7 output_size=[3,7,2]"},

@@ -1,0 +1,127 @@
+/* attention: tensors, parameters and shape rule. attention_values.c has the definition. */
+#include "reference/attention.h"
+#include "reference/mistakes.h"
+#include "reference/ops.h"
+#include "reference/shape.h"
+
+#include <inttypes.h>
+
+/* clang-format off */
+#define INPUTS \
+    {"q", SB_INPUT, SB_DATA, "the queries, [B, H, S, D]"}, \
+    {"k", SB_INPUT, SB_DATA, "the keys, [B, kv_heads, kv_len, D]"}, \
+    {"v", SB_INPUT, SB_DATA, "the values, in k's shape"}, \
+    {"bias", SB_INPUT, SB_DATA, "added to the scores, [B, H, S, kv_len]; [0] without has_bias"}
+/* clang-format on */
+#define LSE_DOC "the natural log of each row's sum of exp(score), [B, H, S, 1]"
+
+static const sb_tensor_info forward_tensors[] = {
+    INPUTS,
+    {"y", SB_OUTPUT, SB_DATA, "the result, in q's shape"},
+    {"lse", SB_OPTIONAL_OUTPUT, SB_STATISTIC, LSE_DOC, "v"},
+    {0},
+};
+
+static const sb_tensor_info backward_tensors[] = {
+    INPUTS,
+    {"dy", SB_INPUT, SB_DATA, "the gradient of y"},
+    {"y", SB_SAVED, SB_DATA, "the forward result"},
+    {"lse", SB_SAVED, SB_STATISTIC, LSE_DOC},
+    {"dq", SB_OUTPUT, SB_DATA, "the gradient of q"},
+    {"dk", SB_OUTPUT, SB_DATA, "the gradient of k"},
+    {"dv", SB_OUTPUT, SB_DATA, "the gradient of v"},
+    {0},
+};
+
+static const char *const kv_heads_aliases[] = {"kv_num_heads", NULL};
+static const char *const causal_aliases[] = {"is_causal", NULL};
+
+static const sb_param_info params[] = {
+    {"kv_len", SB_PARAM_INT, "the number of keys", "S", .fallback = 1, .high = 0x1p48},
+    {"kv_heads", SB_PARAM_INT, "the heads of k and v; each serves H / kv_heads adjacent heads", "H",
+     .aliases = kv_heads_aliases, .fallback = 1, .high = 0x1p48},
+    {"causal", SB_PARAM_FLAG, "query i sees only the keys 0 to i", "false",
+     .aliases = causal_aliases, .cause = "ignored_input"},
+    {"scale", SB_PARAM_REAL, "multiplies q . k", "1 / sqrt(D)", .fallback = 1, .low = -FLT_MAX,
+     .high = FLT_MAX},
+    {"has_bias", SB_PARAM_FLAG, "there is a bias; -inf in it masks a key", "false"},
+    {0},
+};
+
+static bool resolve(sb_spec *spec, sb_message *why) {
+    if (spec->rank != 4) {
+        return SB_REFUSE(why, "shape: %s needs q as [batch, heads, length, head size], not rank %d",
+                         spec->op->name, spec->rank);
+    }
+    if (!sb_complete_params(spec, why)) {
+        return false;
+    }
+    const int64_t *q = spec->shape;
+    int64_t *kv_len = spec->params[SB_KV_LEN].ints;
+    int64_t *kv_heads = spec->params[SB_KV_HEADS].ints;
+    *kv_len = sb_is_given(spec, SB_KV_LEN) ? *kv_len : q[2];
+    *kv_heads = sb_is_given(spec, SB_KV_HEADS) ? *kv_heads : q[1];
+    if (!sb_is_given(spec, SB_SCALE) && q[3] > 0) {
+        spec->params[SB_SCALE].real = 1 / sqrt((double)q[3]);
+    }
+    if (*kv_heads == 0 ? q[1] != 0 : q[1] % *kv_heads != 0) {
+        return SB_REFUSE(why, "kv_heads: %" PRId64 " does not divide q's %" PRId64 " heads (dim 1)",
+                         *kv_heads, q[1]);
+    }
+    sb_set_batch_dim(spec, 0);
+    const int64_t kv_shape[] = {q[0], *kv_heads, *kv_len, q[3]};
+    sb_set_shape(spec, "k", 4, kv_shape, 0);
+    sb_set_shape(spec, "v", 4, kv_shape, 0);
+    sb_set_shape(spec, "bias", 4, (int64_t[]){q[0], q[1], q[2], *kv_len}, 0);
+    sb_set_reduced_shape(spec, "lse", 1U << 3);
+    sb_set_present_if(spec, "bias", SB_HAS_BIAS);
+    return true;
+}
+
+sb_attention sb_attention_of(const sb_spec *spec) {
+    int64_t kv_len = spec->params[SB_KV_LEN].ints[0];
+    return (sb_attention){.heads = spec->shape[1],
+                          .kv_heads = spec->params[SB_KV_HEADS].ints[0],
+                          .length = spec->shape[2],
+                          .kv_len = kv_len,
+                          .width = spec->shape[3],
+                          .reach = spec->params[SB_CAUSAL].ints[0] ? 0 : kv_len,
+                          .scale = spec->params[SB_SCALE].real,
+                          .bias_scale = (double)spec->params[SB_HAS_BIAS].ints[0]};
+}
+
+static bool evaluate(sb_eval *eval) {
+    sb_attention attention = sb_attention_of(eval->spec);
+    return sb_evaluate_attention(eval, &attention);
+}
+
+/* Two products forward, and five backward. Each score also has a cost of its own. */
+static double multiply_adds(const sb_spec *spec) {
+    const int64_t *q = spec->shape;
+    double scores = (double)(q[0] * q[1] * q[2]) * (double)spec->params[SB_KV_LEN].ints[0];
+    return scores * (double)(q[3] + 8) * (spec->op->forward != NULL ? 5 : 2);
+}
+
+const sb_op sb_attention_op = {
+    .name = "attention",
+    .doc = "y = softmax(scale * q k^T + bias) v, for each head. A row with every key masked is 0.",
+    .tensors = forward_tensors,
+    .params = params,
+    .resolve = resolve,
+    .evaluate = evaluate,
+    .mistakes = &sb_attention_mistakes,
+    .multiply_adds = multiply_adds,
+};
+
+const sb_op sb_attention_backward_op = {
+    .name = "attention_backward",
+    .doc = "With p the softmax and ds = p * (dy v^T - sum(dy * y)): dq = scale * ds k, dk = scale "
+           "* ds^T q and dv = p^T dy. dk and dv sum over the heads that share them.",
+    .forward = &sb_attention_op,
+    .tensors = backward_tensors,
+    .params = params,
+    .resolve = resolve,
+    .evaluate = evaluate,
+    .mistakes = &sb_attention_mistakes,
+    .multiply_adds = multiply_adds,
+};
