@@ -203,7 +203,7 @@ static inline sb_contraction sb_conv_data_contraction(const sb_problem *problem,
 /* How many contractions make up the problem's output. None if that is empty. */
 static inline int64_t sb_contraction_count(const sb_problem *problem) {
     int64_t count = sb_element_count(&problem->tensors[problem->tensor_count - 1]) > 0 ? 1 : 0;
-    if (sb_tensor_named(problem, "dx") != NULL) {
+    if (strcmp(problem->op, "conv_backward_data") == 0) {
         const sb_pool windows = sb_pool_of(problem);
         for (int a = 0; a < SB_AXES; a++) {
             count *= sb_phases_along(&windows.axes[a]);
@@ -213,14 +213,14 @@ static inline int64_t sb_contraction_count(const sb_problem *problem) {
 }
 
 static inline sb_contraction sb_contraction_of(const sb_problem *problem, int64_t which) {
-    if (sb_tensor_named(problem, "dx") != NULL) {
+    if (strcmp(problem->op, "conv_backward_data") == 0) {
         return sb_conv_data_contraction(problem, which);
     }
-    if (sb_tensor_named(problem, "dweight") != NULL) {
+    if (strcmp(problem->op, "conv_backward_filter") == 0) {
         return sb_conv_filter_contraction(problem);
     }
-    return sb_param_named(problem, "kernel") != NULL ? sb_conv_contraction(problem)
-                                                     : sb_matmul_contraction(problem);
+    return strcmp(problem->op, "conv") == 0 ? sb_conv_contraction(problem)
+                                            : sb_matmul_contraction(problem);
 }
 
 #endif

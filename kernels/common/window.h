@@ -34,7 +34,7 @@ static inline int64_t sb_largest_window(int64_t size, int64_t windows) {
         gcd = other;
         other = rest;
     }
-    return (size + 2 * windows - gcd - 1) / windows;
+    return windows > 0 ? (size + 2 * windows - gcd - 1) / windows : 0;
 }
 
 /* For a forward or a backward op. */
