@@ -94,7 +94,7 @@ typedef struct {
     int64_t ignore_index;
     double eps, momentum;
     bool training;
-    int64_t slices;  /* of index_add's source */
+    int64_t slices; /* of index_add's source */
     bool causal;
     double scale;
     sb_axis axes[3]; /* missing spatial dims come first, with size 1 */
