@@ -251,7 +251,7 @@ static bool run_model(sb_eval *eval, int twist, int64_t amount) {
                sb_op_tensor(op, "dx")};
     int64_t per_plane = 1;
     double work = (double)m.windows.count;
-    for (int s = 0; s < m.windows.rank; s++) {
+    for (int s = 0; s < m.windows.rank && s < SB_MAX_SPATIAL; s++) {
         sb_axis *axis = &m.windows.axes[s];
         if (twist == FIXED_WINDOWS) {
             axis->adaptive = false;

@@ -126,8 +126,8 @@ bool sb_resolve_adaptive(sb_spec *spec, int64_t shape[SB_MAX_RANK], sb_message *
 }
 
 static sb_axis adaptive_axis(int64_t size, int64_t count) {
-    int64_t common = size;
-    for (int64_t other = count; other != 0;) {
+    int64_t common = count;
+    for (int64_t other = size % count; other != 0;) {
         int64_t rest = common % other;
         common = other;
         other = rest;

@@ -28,8 +28,8 @@ typedef struct {
 
 /* Adaptive windows start at multiples of gcd / windows; the largest starts latest in an element. */
 static inline int64_t sb_largest_window(int64_t size, int64_t windows) {
-    int64_t gcd = size;
-    for (int64_t other = windows; other != 0;) {
+    int64_t gcd = windows;
+    for (int64_t other = size % windows; other != 0;) {
         const int64_t rest = gcd % other;
         gcd = other;
         other = rest;

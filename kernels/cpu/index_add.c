@@ -20,6 +20,7 @@ static sb_status each_row(const sb_call *call, const char *from, const char *to,
         .count = slice_rows.terms,
         .index_stride = sb_tensor_named(call->problem, "index")->strides[0],
     };
+    assert(op.index != NULL || op.count == 0);
     return rows.terms > 0 ? sb_each_row(&rows, 1, compute, &op, why) : SB_OK;
 }
 
