@@ -75,16 +75,18 @@ typedef struct {
     const sb_real *right[SB_CHUNK_TERMS];
 } chunk;
 
-/* With a constant `width`, the sums stay in vector registers. */
+/* With a constant `width`, the columns are summed side by side in vectors. */
 static inline __attribute__((always_inline)) int add_columns(const chunk *terms, int column,
                                                              int end, int width, sb_real *totals) {
     for (; column + width <= end; column += width) {
         sb_real sums[32];
         memset(sums, 0, (size_t)width * sizeof *sums);
         for (int k = 0; k < terms->count; k++) {
-#pragma GCC unroll 32
+            const sb_real left = terms->left[k];
+            const sb_real *right = terms->right[k] + column;
+#pragma omp simd
             for (int i = 0; i < width; i++) {
-                sums[i] = sb_fma(terms->left[k], terms->right[k][column + i], sums[i]);
+                sums[i] = sb_fma(left, right[i], sums[i]);
             }
         }
         for (int i = 0; i < width; i++) {
