@@ -80,8 +80,8 @@ def bits(folder: Path) -> Iterator[str]:
         yield "## `cuda` against `cpu`"
         yield (
             f"{machine(report)}. Over all {report['cases']['run']} shipped cases, {same} of "
-            f"{len(jobs)} `cuda` jobs passed, with the `cpu` backend's bits in every output. The run "
-            f"took {report['seconds']} s and exited {report['exit']}."
+            f"{len(jobs)} `cuda` jobs passed, with the `cpu` backend's bits in every output. "
+            f"The run took {report['seconds']} s and exited {report['exit']}."
         )
 
 
@@ -208,8 +208,8 @@ def bench(folder: Path) -> Iterator[str]:
         yield "## Speed"
         yield (
             f"{machine(report)}. `samebits bench` on `bench/times.json`: medians of 20 runs, in "
-            "ms. Our slowest variant stands against cuDNN's fastest, nondeterministic ones included. "
-            "The copy moves as many bytes as the op's inputs and required outputs hold."
+            "ms. Our slowest variant stands against cuDNN's fastest, nondeterministic ones "
+            "included. The copy moves as many bytes as the op's inputs and required outputs hold."
         )
         yield table(["case", "copy", "cuda", "cuDNN", "speed ratio"], rows)
 

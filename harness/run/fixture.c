@@ -32,7 +32,7 @@ static sb_status run_scalar(const sb_lab *lab, sb_spec spec, const sb_arrays *in
     sb_problem problem = sb_spec_problem(&spec);
     sb_subjects scalar = {0};
     sb_list_subjects(&lab->modules[0], &problem, &scalar);
-    sb_plan plan;
+    sb_plan plan = {0};
     sb_status status = scalar.count ? sb_prepare(scalar.items, &problem, &plan, why)
                                     : sb_say(why, SB_ERROR, "no cpu kernel for %s", problem.op);
     if (status == SB_OK) {

@@ -181,7 +181,7 @@ static sb_status queue_run(sb_trial *trial, const sb_conditions *conditions, boo
     if (conditions->loaded) {
         device->load();
     }
-    char *begins[SB_MAX_REGIONS];
+    char *begins[SB_MAX_REGIONS] = {0};
     find_begins(&arena, begins);
     status = trial->fixture->lab->exact_allocations ? launch_apart(trial, &arena, begins, why)
                                                     : launch(trial, begins, why);

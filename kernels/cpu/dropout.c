@@ -3,6 +3,8 @@
 #include "kernels/common/real.h"
 #include "kernels/cpu/cpu.h"
 
+#include <assert.h>
+
 /* One tensor's elements, visited in logical order. */
 typedef struct {
     const sb_tensor *tensor;
@@ -12,7 +14,9 @@ typedef struct {
 } cursor;
 
 static cursor cursor_of(const sb_call *call, const char *name) {
-    return (cursor){.tensor = sb_tensor_named(call->problem, name), .data = sb_data(call, name)};
+    const int t = sb_tensor_index(call->problem, name);
+    assert(t >= 0);
+    return (cursor){.tensor = &call->problem->tensors[t], .data = call->data[t]};
 }
 
 /* Returns the present element's offset, and moves on. */
