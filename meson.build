@@ -34,5 +34,6 @@ samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness, i
 foreach data : ['cases', 'bench']
   install_subdir(data, install_dir: 'share/samebits')
 endforeach
+subdir('packaging')
 subdir('scripts/confirm')
 subdir('tests')

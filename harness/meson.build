@@ -9,7 +9,9 @@ configure_file(output: 'config.h', configuration: config)
 
 # Each stage's folder adds its files to harness_sources.
 harness_sources = files('base/base.c', 'base/paths.c', 'base/tree.c')
-foreach stage : ['case', 'device', 'run', 'judge', 'triage', 'selftest', 'report', 'cli']
+foreach stage : [
+  'case', 'import', 'device', 'run', 'judge', 'triage', 'selftest', 'report', 'upgrade', 'cli',
+]
   subdir(stage)
 endforeach
 

@@ -52,4 +52,6 @@ subdir('cuda')
 if have_cuda
   subdir('cudnn')
 endif
+subdir('opencl')
+subdir('python')
 subdir('specimens')

@@ -17,6 +17,11 @@ enum {
     SB_LIST_OPTIONS = 1 << 8,
     SB_SELFTEST_OPTIONS = 1 << 9,
     SB_TRIAGE_OPTIONS = 1 << 10,
+    SB_RESUME_OPTIONS = 1 << 11,
+    SB_BASELINE_OPTIONS = 1 << 12,
+    SB_DIFF_OPTIONS = 1 << 13,
+    SB_IMPORT_OPTIONS = 1 << 14,
+    SB_COMPARE_OPTIONS = 1 << 15,
 };
 
 /* Reads the arguments that follow the command's name. False on bad usage. */
@@ -27,7 +32,8 @@ void sb_settings_free(sb_settings *settings);
 
 typedef sb_exit sb_command_fn(const sb_settings *settings);
 sb_command_fn sb_run_command, sb_check_command, sb_list_command, sb_describe_command,
-    sb_doctor_command, sb_bench_command, sb_selftest_command, sb_triage_command;
+    sb_doctor_command, sb_bench_command, sb_selftest_command, sb_triage_command, sb_diff_command,
+    sb_compare_command, sb_merge_command, sb_fleet_command, sb_report_command, sb_import_command;
 
 /* Writes the report files that the settings ask for, frees the report's head, and returns
  * `verdict`; or SB_EXIT_INCOMPLETE in place of success, if a file could not be written. */

@@ -1,8 +1,15 @@
 harness_sources += files(
   'bench.c',
+  'compare.c',
+  'diff.c',
+  'fleet.c',
+  'import.c',
   'inspect.c',
+  'merge.c',
   'options.c',
+  'report.c',
   'run.c',
+  'save.c',
   'selftest.c',
   'triage.c',
 )

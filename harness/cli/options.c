@@ -17,7 +17,9 @@ typedef enum {
     SECONDS,
     TIER,
     SEED,
-    SHARD
+    SHARD,
+    DEVICE,
+    INSTALL
 } option_type;
 
 typedef struct {
@@ -34,12 +36,14 @@ typedef struct {
 
 static const option options[] = {
     {"--backend", "NAME,...", SB_BACKEND_OPTIONS, COMMA_LIST, FIELD(backends),
-     "cpu, cuda, cudnn, specimen, specimen_cuda (default: the first three, if available)"},
+     "cpu, cuda, cudnn, opencl (default: those available), specimen, specimen_cuda"},
     {"--plugin", "FILE", SB_BACKEND_OPTIONS, LIST, FIELD(plugins),
-     "a backend of your own; repeatable; with no --backend, only plugins run"},
-    {"--cudnn", "DIR", SB_BACKEND_OPTIONS, TEXT, FIELD(cudnn), "the cuDNN install to load"},
-    {"--device", "N", SB_BACKEND_OPTIONS, COUNT, FIELD(device), "the GPU to use (default 0)", 0,
-     4095},
+     "a backend of your own, .so or .py; repeatable; with no --backend, only plugins run"},
+    {"--cudnn", "DIR", SB_BACKEND_OPTIONS, INSTALL, FIELD(cudnn), "the cuDNN install to load"},
+    {"--device", "N|all", SB_BACKEND_OPTIONS, DEVICE, FIELD(device),
+     "the GPU to use (default 0), or each in turn", 0, 4095},
+    {"--expect-devices", "N", SB_BACKEND_OPTIONS, COUNT, FIELD(expect_devices),
+     "exit 3 if fewer GPUs are usable", 1, 4096},
     {"--filter", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(filters), "only cases so named; repeatable"},
     {"--op", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(ops), "only these ops; repeatable"},
     {"--tier", "TIER", SB_CASE_OPTIONS, TIER, FIELD(tier),
@@ -60,7 +64,21 @@ static const option options[] = {
     {"--jobs", "N", SB_WORKER_OPTIONS, COUNT, FIELD(jobs), "worker processes", 1, 256},
     {"--journal", "FILE", SB_WORKER_OPTIONS, OUTPUT, FIELD(journal),
      "keep the record of each job's start and end here"},
+    {"--resume", NULL, SB_RESUME_OPTIONS, FLAG, FIELD(resume),
+     "go on from where the --journal ends"},
+    {"--baseline", "REPORT.json", SB_BASELINE_OPTIONS, TEXT, FIELD(baseline),
+     "diff the run against this report"},
+    {"--fail-on", "CLASS,...", SB_DIFF_OPTIONS, COMMA_LIST, FIELD(fail_on),
+     "also exit 1 for bits_changed, slower or still_failing"},
+    {"--expect-change", "PART,...", SB_DIFF_OPTIONS, COMMA_LIST, FIELD(expect_change),
+     "exit 3 unless the version of driver, cuda or cudnn changed"},
+    {"--keep", "DIR", SB_COMPARE_OPTIONS, TEXT, FIELD(out),
+     "keep the two runs' reports here, as old.json and new.json"},
     {"--report", "FILE.json", SB_REPORT_OPTIONS, OUTPUT, FIELD(report), "write the JSON report"},
+    {"--junit", "FILE", SB_REPORT_OPTIONS, OUTPUT, FIELD(junit), "write JUnit XML"},
+    {"--markdown", "FILE", SB_REPORT_OPTIONS, OUTPUT, FIELD(markdown), "write a Markdown summary"},
+    {"--html", "FILE", SB_REPORT_OPTIONS, OUTPUT, FIELD(html),
+     "write one self-contained HTML page"},
     {"--verbose", NULL, SB_REPORT_OPTIONS, FLAG, FIELD(verbose), "show every finding and reason"},
     {"--out", "DIR", SB_TRIAGE_OPTIONS, TEXT, FIELD(out),
      "where to write the files (default: under samebits-triage/, if there is a finding)"},
@@ -69,6 +87,8 @@ static const option options[] = {
     {"--no-shrink", NULL, SB_TRIAGE_OPTIONS, FLAG, FIELD(no_shrink), "keep the case at its size"},
     {"--sanitize", NULL, SB_TRIAGE_OPTIONS, FLAG, FIELD(sanitize),
      "rerun the smallest case under compute-sanitizer's memcheck and racecheck"},
+    {"--out", "CASES.json", SB_IMPORT_OPTIONS, OUTPUT, FIELD(cases_out),
+     "where to write the cases (default: standard output)"},
     {"--print", NULL, SB_CHECK_OPTIONS, FLAG, FIELD(print),
      "print each expanded case as a line of JSON"},
     {"--ops", NULL, SB_LIST_OPTIONS, FLAG, FIELD(list_ops), "only the ops, one name a line"},
@@ -135,10 +155,21 @@ static bool refuse(const option *o, const char *wanted, const char *text, sb_mes
     return false;
 }
 
+static bool read_count(const option *o, const char *text, int64_t *count, sb_message *why) {
+    uint64_t whole = 0;
+    if (read_whole(text, '\0', &whole) && whole >= (uint64_t)o->least &&
+        whole <= (uint64_t)o->most) {
+        *count = (int64_t)whole;
+        return true;
+    }
+    char range[64];
+    snprintf(range, sizeof range, "a whole number from %" PRId64 " to %" PRId64 "%s", o->least,
+             o->most, o->type == DEVICE ? ", or all" : "");
+    return refuse(o, range, text, why);
+}
+
 static bool apply(const option *o, const char *text, sb_settings *settings, sb_message *why) {
     void *field = (char *)settings + o->field;
-    uint64_t whole = 0;
-    char range[64];
     switch (o->type) {
     case FLAG:
         *(bool *)field = true;
@@ -152,15 +183,16 @@ static bool apply(const option *o, const char *text, sb_settings *settings, sb_m
         return true;
     case COMMA_LIST:
         return append_each(field, text) || refuse(o, o->value, text, why);
+    case INSTALL:
+        settings->cudnn = text;
+        append(&settings->cudnns, text);
+        return true;
+    case DEVICE:
+        settings->all_devices = strcmp(text, "all") == 0;
+        settings->device = 0;
+        return settings->all_devices || read_count(o, text, field, why);
     case COUNT:
-        if (read_whole(text, '\0', &whole) && whole >= (uint64_t)o->least &&
-            whole <= (uint64_t)o->most) {
-            *(int64_t *)field = (int64_t)whole;
-            return true;
-        }
-        snprintf(range, sizeof range, "a whole number from %" PRId64 " to %" PRId64, o->least,
-                 o->most);
-        return refuse(o, range, text, why);
+        return read_count(o, text, field, why);
     case SECONDS:
         return (sb_parse_real(text, field) && *(double *)field > 0) ||
                refuse(o, "a positive number of seconds", text, why);
@@ -251,11 +283,16 @@ bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *setti
             return false;
         }
     }
+    if (cJSON_GetArraySize(settings->cudnns) > 1 && !(groups & SB_COMPARE_OPTIONS)) {
+        sb_say(why, SB_ERROR, "--cudnn is given twice; `samebits compare` runs two installs");
+        return false;
+    }
     return outputs_stand_apart(settings, why);
 }
 
 void sb_settings_free(sb_settings *settings) {
     cJSON_Delete(settings->paths);
+    cJSON_Delete(settings->cudnns);
     for (const option *o = options; o < options + SB_COUNT(options); o++) {
         if (o->type == LIST || o->type == COMMA_LIST) {
             cJSON_Delete(*(cJSON **)((char *)settings + o->field));

@@ -11,7 +11,10 @@ typedef struct {
 
     cJSON *backends, *plugins;
     const char *cudnn;
+    cJSON *cudnns; /* every --cudnn, for compare */
     int64_t device;
+    bool all_devices;
+    int64_t expect_devices;
     int64_t jobs; /* workers; 0 to choose */
     double timeout;
     bool exact_allocations;
@@ -26,7 +29,12 @@ typedef struct {
     cJSON *known;
     bool strict;
 
-    const char *journal, *report;
+    const char *baseline;
+    cJSON *fail_on, *expect_change;
+
+    const char *journal;
+    bool resume;
+    const char *report, *junit, *markdown, *html;
     bool verbose;
 
     /* Of single commands. */
@@ -34,7 +42,8 @@ typedef struct {
     bool list_ops, list_kernels; /* list */
     bool no_shrink, sanitize;    /* triage */
     const char *specimens;       /* selftest: the answer key */
-    const char *out;             /* triage */
+    const char *out;             /* triage, compare: a folder */
+    const char *cases_out;       /* import */
     double shrink_time;          /* triage; 0 for the default */
 } sb_settings;
 
