@@ -10,6 +10,7 @@
 typedef sb_status sb_check_fn(sb_job *job, sb_message *why);
 
 /* On the case as written. */
+sb_check_fn sb_describe_plan;   /* plan.c */
 sb_check_fn sb_judge_as_peers;  /* peers.c */
 sb_check_fn sb_find_unwritten;  /* memory.c */
 sb_check_fn sb_find_truth;      /* mask.c */
@@ -27,6 +28,9 @@ sb_check_fn sb_check_contract; /* contract.c */
 sb_check_fn sb_check_strength; /* strength.c */
 
 /* Shared among the checks. */
+
+/* Copies the members of a plan's facts, which may be NULL, to their places in the result. */
+void sb_attach_facts(sb_job *job, const cJSON *facts);
 
 /* What the job's outputs are held to on the case as written. */
 sb_standard sb_job_standard(const sb_job *job);

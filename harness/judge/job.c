@@ -21,25 +21,12 @@ static int64_t runs_wanted(const sb_job *job) {
     return job->subject->module->scalar && runs > SCALAR_RUNS ? SCALAR_RUNS : runs;
 }
 
-static void describe_plan(sb_job *job) {
-    cJSON *promises = sb_array_at(job->result, "promises");
-    for (uint32_t promise = 1; promise <= SB_PORTABLE; promise *= 2) {
-        if (job->plan.promises & promise) {
-            sb_append_string(promises, sb_promise_name(promise));
-        }
-    }
-    sb_set_string(job->result, "accumulator", sb_dtype_name(job->plan.accumulator));
-    if (job->plan.note[0] != '\0') {
-        sb_set_string(job->result, "note", job->plan.note);
-    }
-}
-
 static sb_status open_trial(sb_job *job, sb_message *why) {
     sb_status status = sb_trial_open(&job->trial, job->subject, job->fixture, why);
     if (status == SB_OK) {
         job->plan = job->trial.plan;
         job->plan.promises |= job->fixture->c.require;
-        describe_plan(job);
+        status = sb_describe_plan(job, why);
     }
     return status;
 }
@@ -156,7 +143,9 @@ static sb_status probe(sb_job *job, sb_message *why) {
 }
 
 static sb_status conclude(sb_job *job, sb_status status, const sb_message *why) {
-    if (status == SB_UNSUPPORTED && !job->troubled) {
+    if (job->troubled) {
+        sb_attach_facts(job, job->failure_facts);
+    } else if (status == SB_UNSUPPORTED) {
         sb_set_string(job->result, "reason", why->text);
     }
     return status == SB_OUT_OF_MEMORY && !job->troubled ? status : SB_OK;
@@ -171,8 +160,8 @@ sb_status sb_judge_kernel(sb_job *job, sb_message *why) {
 }
 
 sb_status sb_judge_outcome(sb_job *job, sb_message *why) {
-    describe_plan(job);
-    sb_status status = sb_check_judgeable(job, why);
+    sb_status status = sb_describe_plan(job, why);
+    status = status == SB_OK ? sb_check_judgeable(job, why) : status;
     return conclude(job, status == SB_OK ? take_steps(job, judging, why) : status, why);
 }
 
@@ -196,6 +185,7 @@ sb_status sb_time_kernel(sb_job *job, sb_message *why) {
 void sb_job_free(sb_job *job) {
     sb_trial_close(&job->neighbour);
     sb_trial_close(&job->trial);
+    cJSON_Delete(job->failure_facts);
     sb_outcome_free(&job->outcome);
     sb_eval_free(&job->own_truth);
     sb_array_free(&job->mask);

@@ -13,7 +13,8 @@ typedef struct {
     cJSON *result;
 
     sb_trial trial, neighbour;
-    sb_plan plan; /* with the promises that the case requires added */
+    sb_plan plan;         /* with the promises that the case requires added */
+    cJSON *failure_facts; /* the plan's, kept until the verdict is in */
     sb_outcome outcome;
 
     const sb_eval *truth; /* the fixture's, or own_truth */

@@ -13,6 +13,7 @@ harness_sources += files(
   'memory.c',
   'pasted.c',
   'peers.c',
+  'plan.c',
   'promises.c',
   'strength.c',
   'values.c',

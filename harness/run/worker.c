@@ -104,10 +104,14 @@ static void run_jobs(task *t) {
     }
     const sb_lab *lab = t->fixture.lab;
     sb_problem problem = sb_spec_problem(&c->spec);
+    problem.effort = sb_get_flag(t->request, "thorough")   ? SB_EFFORT_TRIAGE
+                     : sb_get_flag(t->request, "escalate") ? SB_EFFORT_FULL
+                                                           : SB_EFFORT_SMOKE;
     sb_subjects subjects = {0};
     for (size_t m = 0; m < lab->module_count; m++) {
         if (lab->modules[m].chosen) {
-            sb_list_subjects(&lab->modules[m], &problem, &subjects);
+            sb_list_named_subjects(&lab->modules[m], &problem, sb_get(t->request, "kernels"),
+                                   &subjects);
         }
     }
     for (size_t i = 0; i < subjects.count; i++) {

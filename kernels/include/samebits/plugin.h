@@ -89,6 +89,13 @@ typedef struct {
     int64_t ints[SB_MAX_RANK]; /* a list, one integer, or 0 or 1 for a flag */
 } sb_param;
 
+/* How many variants `list` should offer, if a backend has more than a quick run can afford. */
+typedef enum {
+    SB_EFFORT_SMOKE = 0, /* the smoke tier */
+    SB_EFFORT_FULL = 1,  /* the full and huge tiers */
+    SB_EFFORT_TRIAGE = 2 /* one case under study, or a search for a kernel that the user named */
+} sb_effort;
+
 /* What is to be computed. It stays valid and unchanged from prepare until release. */
 typedef struct {
     uint32_t size;
@@ -99,6 +106,12 @@ typedef struct {
     int32_t param_count;
     const sb_tensor *tensors; /* the first is the forward op's first input */
     const sb_param *params;
+    /* For `list` alone: what a variant computes must depend on neither. Each effort's variants
+     * should include those of the one before. */
+    sb_effort effort;
+    /* Usually NULL. If the user named a variant that `list` did not offer, it is asked again with
+     * that name here, and should offer the variant if it can, whatever its caps. */
+    const char *wanted_variant;
 } sb_problem;
 
 /* Promises. The harness checks each one, and a broken promise fails. */
@@ -116,6 +129,18 @@ typedef enum {
     SB_PHILOX_GENERATOR = 1
 } sb_generator;
 
+/* Methods that round more than plain sums in the accumulator do. Each widens the bounds of matmul
+ * and the convolutions as docs/bounds.md derives; in other ops only SB_REDUCED_SUMS has an effect.
+ */
+enum {
+    /* f32 operands are narrowed to TF32. Only `math: tf32` permits that: under `math: ieee` the
+     * bound stays f32's, so a kernel that does narrow them fails. Decline such a case instead. */
+    SB_TF32_INPUTS = 1,
+    SB_FFT = 2,         /* a convolution by Fourier transforms */
+    SB_WINOGRAD = 4,    /* a convolution by Winograd's transforms, with tiles of any usual size */
+    SB_REDUCED_SUMS = 8 /* partial sums are rounded to the case's dtype before they are added up */
+};
+
 /* What prepare decides. The harness fills in the defaults first. */
 typedef struct {
     uint32_t size;
@@ -126,6 +151,18 @@ typedef struct {
     uint64_t workspace_bytes;  /* scratch memory, 256-byte aligned, never initialised; default 0 */
     void *state;               /* the kernel's own, freed by its release; default NULL */
     char note[256]; /* shown in reports: the method chosen, or why a promise is not made */
+
+    uint32_t precision; /* SB_TF32_INPUTS and the rest; default none */
+    /* For a CUDA backend: nonzero if `run` may be called while its stream is being captured into a
+     * graph, which is how reports get the names of the launched kernels. Such a `run` does not
+     * synchronize, and changes no state that a later run needs: the graph is never launched. An
+     * error from that call is ignored. Default 0. */
+    uint32_t capturable;
+    /* NULL, or the text of a JSON object, valid until release. The members `engine` and `errata`
+     * become members of the job's result, and any others go under its `facts`. Those of
+     * `failure_facts` appear only if the job has a finding that the plan does not declare. */
+    const char *facts;
+    const char *failure_facts;
 } sb_plan;
 
 typedef struct sb_kernel sb_kernel;

@@ -1,0 +1,49 @@
+/* What a kernel's plan says about itself, as members of the result. */
+#include "harness/judge/checks.h"
+
+static const char *const precision_names[] = {"tf32_inputs", "fft", "winograd", "reduced_sums"};
+
+void sb_attach_facts(sb_job *job, const cJSON *facts) {
+    const cJSON *fact;
+    cJSON_ArrayForEach(fact, facts) {
+        bool standard = strcmp(fact->string, "engine") == 0 || strcmp(fact->string, "errata") == 0;
+        sb_set(standard ? job->result : sb_object_at(job->result, "facts"), fact->string,
+               cJSON_Duplicate(fact, true));
+    }
+}
+
+static sb_status parse_facts(const char *text, const char *field, cJSON **facts, sb_message *why) {
+    *facts = text ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
+    if (text != NULL && !cJSON_IsObject(*facts)) {
+        cJSON_Delete(*facts);
+        *facts = NULL;
+        return sb_say(why, SB_ERROR, "sb_plan.%s is not a JSON object: %.80s", field, text);
+    }
+    return SB_OK;
+}
+
+sb_status sb_describe_plan(sb_job *job, sb_message *why) {
+    const sb_plan *plan = &job->plan;
+    cJSON *promises = sb_array_at(job->result, "promises");
+    for (uint32_t promise = 1; promise <= SB_PORTABLE; promise *= 2) {
+        if (plan->promises & promise) {
+            sb_append_string(promises, sb_promise_name(promise));
+        }
+    }
+    sb_set_string(job->result, "accumulator", sb_dtype_name(plan->accumulator));
+    for (size_t i = 0; i < SB_COUNT(precision_names); i++) {
+        if (plan->precision >> i & 1) {
+            sb_append_string(sb_array_at(job->result, "precision"), precision_names[i]);
+        }
+    }
+    if (plan->note[0] != '\0') {
+        sb_set_string(job->result, "note", plan->note);
+    }
+    cJSON *facts;
+    sb_status status = parse_facts(plan->facts, "facts", &facts, why);
+    sb_attach_facts(job, facts);
+    cJSON_Delete(facts);
+    return status == SB_OK
+               ? parse_facts(plan->failure_facts, "failure_facts", &job->failure_facts, why)
+               : status;
+}

@@ -1,0 +1,50 @@
+"""Variants that depend on the run's effort, and what a plan adds to its result."""
+
+import pytest
+
+
+@pytest.fixture
+def engines(sb, plugin):
+    case = {"name": "one", "op": "matmul", "shape": [1, 1], "params": {"n": 1}, "repeats": 3}
+    return [sb.cases(case), "--plugin", plugin("engines")]
+
+
+@pytest.mark.parametrize(
+    ("options", "numbers"),
+    [
+        ([], [0]),
+        (["--tier", "full"], [0, 2]),
+        (["--kernel", "engines/*"], [0]),
+        (["--kernel", "engines/engine4"], [4]),
+        (["--kernel", "*/engine[24]", "--kernel", "engines/engine2"], [2, 4]),
+        (["--kernel", "engines/engine98"], [98]),
+    ],
+)
+def test_the_tier_chooses_the_variants_and_a_named_one_is_always_found(
+    sb, engines, options, numbers
+):
+    results = sb.run(*engines, *options, code=0).results
+    assert sorted(r["kernel"] for r in results) == [f"engines/engine{n}" for n in numbers]
+
+
+def test_triage_finds_every_variant_and_one_beyond_the_cap(sb, engines):
+    assert len(sb.reporting("triage", *engines, code=0).results) == 3
+    outcome = sb.reporting("triage", *engines, "--kernel", "engines/engine99", code=1)
+    assert outcome.kinds(kernel="engines/engine99") == ["wrong"]
+    assert outcome.report["smallest"]["shape"] == [1, 1]
+
+
+def test_facts_reach_the_result_and_errata_only_a_failing_one(sb, engines):
+    outcome = sb.run(*engines, "--kernel=engines/engine0", "--kernel=engines/engine1", code=1)
+    good, bad = outcome.result(status="pass"), outcome.result(status="fail")
+    assert good["engine"] == bad["engine"] == {"index": 7}
+    assert good["facts"] == {"status": "mine"}
+    assert good["precision"] == ["reduced_sums"]
+    assert "errata" not in good
+    assert bad["errata"] == {"rule_id": "r"}
+
+
+def test_garbled_facts_are_an_error(sb, engines):
+    [finding] = sb.run(*engines, "--kernel=engines/engine404", code=1).results[0]["findings"]
+    assert finding["kind"] == "error"
+    assert "sb_plan.facts is not a JSON object" in finding["message"]
