@@ -8,7 +8,7 @@ config.set_quoted('SB_SOURCE_FROM_BUILD', source_from_build)
 configure_file(output: 'config.h', configuration: config)
 
 # Each stage's folder adds its files to harness_sources.
-harness_sources = files('base/base.c', 'base/paths.c', 'base/tree.c')
+harness_sources = files('base/base.c', 'base/file.c', 'base/paths.c', 'base/tree.c')
 foreach stage : [
   'case', 'import', 'device', 'run', 'judge', 'triage', 'selftest', 'report', 'upgrade', 'cli',
 ]

@@ -95,6 +95,22 @@ void sb_text_add_list(sb_text *text, const int64_t *values, int count) {
     sb_text_add(text, "]");
 }
 
+int sb_utf8_length(const char *text) {
+    const unsigned char *s = (const unsigned char *)text;
+    if (s[0] < 0x80) {
+        return 1;
+    }
+    int length = s[0] > 0xF4 ? 0 : s[0] >= 0xF0 ? 4 : s[0] >= 0xE0 ? 3 : s[0] >= 0xC2 ? 2 : 0;
+    int low = s[0] == 0xE0 ? 0xA0 : s[0] == 0xF0 ? 0x90 : 0x80;
+    int high = s[0] == 0xED ? 0x9F : s[0] == 0xF4 ? 0x8F : 0xBF;
+    for (int i = 1; i < length; i++, low = 0x80, high = 0xBF) {
+        if (s[i] < low || s[i] > high) {
+            return 0;
+        }
+    }
+    return length;
+}
+
 int sb_control_length(const char *text) {
     const unsigned char *s = (const unsigned char *)text;
     return s[0] < ' ' || s[0] == 0x7F ? 1 : s[0] == 0xC2 && s[1] >= 0x80 && s[1] < 0xA0 ? 2 : 0;

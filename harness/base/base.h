@@ -40,6 +40,8 @@ __attribute__((format(printf, 2, 0))) void sb_text_add_va(sb_text *text, const c
 void sb_text_append(sb_text *text, const char *bytes, size_t count);
 /* Adds "[1, 2, 3]". */
 void sb_text_add_list(sb_text *text, const int64_t *values, int count);
+/* How many bytes the well-formed UTF-8 sequence at the start of this text has; 0 if it is none. */
+int sb_utf8_length(const char *text);
 /* How many bytes the control character at the start of this UTF-8 text has; 0 if it is not one. */
 int sb_control_length(const char *text);
 /* Adds one shell word, quoted if it needs to be, with control characters as $'\xNN'. */

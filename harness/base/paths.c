@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+const char *sb_program_link = "/proc/self/exe";
+
 char *sb_program_path(void) {
-    return realpath("/proc/self/exe", NULL);
+    return realpath(sb_program_link, NULL);
 }
 
 static char *beside_program(const char *folder, const char *file) {

@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* Where the program is found. A worker that runs inside Python points it at samebits. */
+extern const char *sb_program_link;
+
 /* Each returns a path for the caller to free, or NULL if there is no such file. */
 
 /* The running program. */

@@ -12,25 +12,9 @@ cJSON *sb_set(cJSON *object, const char *key, cJSON *item) {
     return item;
 }
 
-/* The length of the well-formed UTF-8 sequence at `s`, or 0. */
-static int sequence_length(const unsigned char *s) {
-    if (s[0] < 0x80) {
-        return 1;
-    }
-    int length = s[0] > 0xF4 ? 0 : s[0] >= 0xF0 ? 4 : s[0] >= 0xE0 ? 3 : s[0] >= 0xC2 ? 2 : 0;
-    int low = s[0] == 0xE0 ? 0xA0 : s[0] == 0xF0 ? 0x90 : 0x80;
-    int high = s[0] == 0xED ? 0x9F : s[0] == 0xF4 ? 0x8F : 0xBF;
-    for (int i = 1; i < length; i++, low = 0x80, high = 0xBF) {
-        if (s[i] < low || s[i] > high) {
-            return 0;
-        }
-    }
-    return length;
-}
-
 static void mend_utf8(char *text) {
-    for (unsigned char *s = (unsigned char *)text; *s != 0;) {
-        int length = sequence_length(s);
+    for (char *s = text; *s != 0;) {
+        int length = sb_utf8_length(s);
         if (length == 0) {
             *s = '?';
         }

@@ -48,7 +48,8 @@ static const option options[] = {
     {"--op", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(ops), "only these ops; repeatable"},
     {"--tier", "TIER", SB_CASE_OPTIONS, TIER, FIELD(tier),
      "smoke (default), full or huge; each includes the one before"},
-    {"--shard", "I/N", SB_CASE_OPTIONS, SHARD, FIELD(shard), "every Nth case, from the Ith"},
+    {"--shard", "I/N", SB_CASE_OPTIONS, SHARD, FIELD(shard),
+     "the Ith of N equal parts of the cases"},
     {"--kernel", "GLOB", SB_KERNEL_OPTIONS, LIST, FIELD(kernels),
      "only these kernels, as BACKEND/VARIANT; repeatable"},
     {"--timeout", "SECONDS", SB_KERNEL_OPTIONS, SECONDS, FIELD(timeout),
@@ -245,7 +246,8 @@ static bool outputs_stand_apart(const sb_settings *settings, sb_message *why) {
             o->type == OUTPUT ? *(const char *const *)((const char *)settings + o->field) : NULL;
         if (file != NULL) {
             apart = !names_file(outputs, file) && !names_file(settings->paths, file) &&
-                    !names_file(settings->known, file) && !names_file(settings->plugins, file);
+                    !names_file(settings->known, file) && !names_file(settings->plugins, file) &&
+                    (settings->baseline == NULL || !sb_is_same_file(settings->baseline, file));
             sb_say(why, SB_ERROR, "%s would overwrite %s, which this command also uses", o->name,
                    file);
             sb_append_string(outputs, file);

@@ -1,13 +1,14 @@
 /* The JSON report. */
 #include "harness/report/report.h"
 
-#include "harness/base/paths.h"
-
-#include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+static void add_shard(cJSON *head, const sb_session *session) {
+    cJSON *shard = sb_object_at(head, "shard");
+    sb_set_int(shard, "index", session->settings->shard);
+    sb_set_int(shard, "count", session->settings->shard_count);
+    sb_set_string(shard, "suite", session->unsharded.hex);
+}
 
 sb_report sb_report_of(sb_session *session, const char *command) {
     cJSON *head = cJSON_CreateObject();
@@ -26,6 +27,9 @@ sb_report sb_report_of(sb_session *session, const char *command) {
     sb_set_int(cases, "above_tier", (int64_t)session->above_tier);
     sb_set_int(cases, "filtered_out", (int64_t)session->filtered_out);
     sb_set_int(cases, "in_other_shards", (int64_t)session->in_other_shards);
+    if (session->settings->shard_count > 0) {
+        add_shard(head, session);
+    }
     sb_set_measure(head, "seconds", session->seconds);
     sb_set_int(head, "exit", sb_session_verdict(session));
     sb_set(head, "incomplete", cJSON_Duplicate(session->incomplete, true));
@@ -33,85 +37,98 @@ sb_report sb_report_of(sb_session *session, const char *command) {
     return (sb_report){head, &session->journal};
 }
 
-bool sb_is_standard_output(const char *path) {
-    return path != NULL && sb_is_same_file(path, "/dev/stdout");
-}
-
-/* A device or a pipe is written in place. */
-static bool is_special(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-}
-
-static bool cannot_write(const char *path, int error, sb_message *why) {
-    sb_say(why, SB_ERROR, "%s: cannot write: %s", path, strerror(error));
-    return false;
-}
-
-bool sb_can_write(const char *path, sb_message *why) {
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
-        return cannot_write(path, EISDIR, why);
+bool sb_report_begin(sb_report *report, const char *command, const cJSON *environment,
+                     sb_message *why) {
+    static const char *const statuses[] = {"pass", "fail", "known", "unsupported"};
+    *report = (sb_report){cJSON_CreateObject(), sb_calloc(1, sizeof(sb_journal)), true};
+    cJSON *head = report->head;
+    sb_set_int(head, "format", SB_REPORT_FORMAT);
+    sb_set_string(head, "command", command);
+    sb_set(head, "environment",
+           environment ? cJSON_Duplicate(environment, true) : cJSON_CreateObject());
+    for (size_t i = 0; i < SB_COUNT(statuses); i++) {
+        sb_set_int(sb_object_at(head, "summary"), statuses[i], 0);
     }
-    if (sb_is_standard_output(path)) {
-        return true;
+    sb_set_int(head, "exit", SB_EXIT_OK);
+    sb_array_at(head, "incomplete");
+    sb_array_at(head, "warnings");
+    if (!sb_journal_open(report->results, NULL, why)) {
+        sb_report_close(report);
+        return false;
     }
-    char *copy = sb_strdup(path);
-    char *folder = sb_format("%s/", dirname(copy));
-    int error = access(is_special(path) ? path : folder, W_OK) == 0 ? 0 : errno;
-    free(folder);
-    free(copy);
-    return error == 0 || cannot_write(path, error, why);
+    return true;
 }
 
-/* One result a line, so that the file suits grep and diff too. */
-static bool print_json(FILE *out, const sb_report *report) {
-    fputs("{\n", out);
-    const cJSON *member;
-    cJSON_ArrayForEach(member, report->head) {
-        char *text = sb_json_text(member);
-        fprintf(out, "\"%s\": %s,\n", member->string, text);
-        free(text);
+void sb_report_add(sb_report *report, size_t rank, const cJSON *result) {
+    cJSON *summary = sb_object_at(report->head, "summary");
+    const char *status = sb_get_string(result, "status");
+    sb_set_int(summary, status, sb_get_int(summary, status) + 1);
+    sb_journal_result(report->results, rank, result);
+}
+
+void sb_report_close(sb_report *report) {
+    cJSON_Delete(report->head);
+    if (report->owns_results) {
+        sb_journal_close(report->results);
+        free(report->results);
     }
-    fputs("\"results\": [", out);
-    for (size_t i = 0; i < report->results->count; i++) {
-        cJSON *result = sb_journal_read(report->results, i);
+    *report = (sb_report){0};
+}
+
+static void print_item(FILE *out, const char *before, const cJSON *item) {
+    char *text = sb_json_text(item);
+    fprintf(out, "%s%s", before, text);
+    free(text);
+}
+
+/* Lists of objects get a line for each, so that the file suits grep and diff too. */
+static void print_member(FILE *out, const cJSON *member) {
+    cJSON *key = cJSON_CreateString(member->string);
+    print_item(out, "", key);
+    cJSON_Delete(key);
+    if (cJSON_IsArray(member) && cJSON_IsObject(member->child)) {
+        const cJSON *item;
+        cJSON_ArrayForEach(item, member) {
+            print_item(out, item == member->child ? ": [\n" : ",\n", item);
+        }
+        fputs("\n]", out);
+    } else {
+        print_item(out, ": ", member);
+    }
+    fputs(",\n", out);
+}
+
+static bool print_results(FILE *out, sb_journal *results) {
+    for (size_t i = 0; i < results->count && !ferror(out); i++) {
+        cJSON *result = sb_journal_read(results, i);
         if (result == NULL) {
-            errno = EIO;
             return false;
         }
-        char *text = sb_json_text(result);
-        fprintf(out, "%s\n%s", i ? "," : "", text);
-        free(text);
+        print_item(out, i ? ",\n" : "\n", result);
         cJSON_Delete(result);
     }
-    fputs("\n]\n}\n", out);
-    return fflush(out) == 0 && !ferror(out);
+    return true;
 }
 
 bool sb_write_json(const sb_report *report, const char *path, sb_message *why) {
-    if (sb_is_standard_output(path)) {
-        return print_json(stdout, report) || cannot_write(path, errno, why);
+    sb_draft draft;
+    if (!sb_draft_open(&draft, path, why)) {
+        return false;
     }
-    bool in_place = is_special(path);
-    char *resolved = in_place ? NULL : realpath(path, NULL);
-    const char *target = resolved ? resolved : path;
-    char *draft = in_place ? sb_strdup(path) : sb_format("%s.%ld.part", target, (long)getpid());
-    FILE *out = fopen(draft, "we");
-    bool written = out != NULL && print_json(out, report) && (in_place || fsync(fileno(out)) == 0);
-    int error = errno;
-    if (out != NULL && fclose(out) != 0 && written) {
-        written = false;
-        error = errno;
+    fputs("{\n", draft.out);
+    const cJSON *member;
+    cJSON_ArrayForEach(member, report->head) {
+        print_member(draft.out, member);
     }
-    if (!in_place && written && rename(draft, target) != 0) {
-        written = false;
-        error = errno;
+    fputs("\"results\": [", draft.out);
+    /* A session whose journal failed says so in its report. */
+    bool lost = report->owns_results && report->results->error != 0;
+    if (lost || !print_results(draft.out, report->results)) {
+        sb_say(why, SB_ERROR, "%s: cannot write: the results could not be kept or read back: %s",
+               path, strerror(report->results->error));
+        sb_draft_discard(&draft);
+        return false;
     }
-    if (!in_place && !written) {
-        unlink(draft);
-    }
-    free(draft);
-    free(resolved);
-    return written || cannot_write(path, error, why);
+    fputs("\n]\n}\n", draft.out);
+    return sb_draft_commit(&draft, why);
 }

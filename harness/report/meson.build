@@ -1,5 +1,6 @@
 harness_sources += files(
   'json.c',
+  'load.c',
   'progress.c',
   'summary.c',
   'text.c',

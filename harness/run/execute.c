@@ -97,6 +97,9 @@ static void job_ended(void *context, size_t tag, cJSON *result) {
     execution *e = context;
     result = sb_session_complete(e->session, entry_of(e, tag), result);
     sb_check_for_stale_state(e->session, entry_of(e, tag), result, e->stale_history);
+    if (e->session->settings->shard_count > 0) {
+        sb_set_int(result, "place", (int64_t)e->session->chosen[tag]);
+    }
     sb_session_record(e->session, tag, result);
     cJSON_Delete(result);
 }

@@ -1,26 +1,15 @@
 #include "harness/run/journal.h"
 
+#include "harness/base/file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-static int open_temporary(void) {
-    const char *folder = getenv("TMPDIR");
-    char *path = sb_format("%s/samebits-XXXXXX", folder && folder[0] ? folder : "/tmp");
-    int file = mkostemp(path, O_CLOEXEC);
-    if (file >= 0) {
-        unlink(path);
-    }
-    free(path);
-    /* A container may have no folder that can be written. */
-    return file >= 0 ? file : memfd_create("samebits", MFD_CLOEXEC);
-}
-
 bool sb_journal_open(sb_journal *journal, const char *path, sb_message *why) {
-    int file = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : open_temporary();
+    int file = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : sb_scratch_file();
     *journal = (sb_journal){0};
     if (file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         sb_say(why, SB_ERROR, "%s: another run is writing this journal", path);
@@ -69,13 +58,17 @@ void sb_journal_start(sb_journal *journal, const char *case_name, const char *ke
     cJSON_Delete(job);
 }
 
+void sb_journal_index(sb_journal *journal, sb_journal_place place) {
+    journal->results = sb_grow(journal->results, journal->count, sizeof place);
+    journal->results[journal->count++] = place;
+    journal->sorted = false;
+}
+
 void sb_journal_result(sb_journal *journal, size_t rank, const cJSON *result) {
     sb_journal_place place = write_line(journal, "{\"result\":", result);
     if (journal->error == 0) {
         place.rank = rank;
-        journal->results = sb_grow(journal->results, journal->count, sizeof place);
-        journal->results[journal->count++] = place;
-        journal->sorted = false;
+        sb_journal_index(journal, place);
     }
 }
 

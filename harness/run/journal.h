@@ -34,6 +34,8 @@ void sb_journal_close(sb_journal *journal);
 void sb_journal_begin(sb_journal *journal, const cJSON *environment);
 void sb_journal_start(sb_journal *journal, const char *case_name, const char *kernel);
 void sb_journal_result(sb_journal *journal, size_t rank, const cJSON *result);
+/* Adds a result that is in the file already. */
+void sb_journal_index(sb_journal *journal, sb_journal_place place);
 
 /* The nth result, for the caller to free; NULL, with journal->error set, if it cannot be read. */
 cJSON *sb_journal_read(sb_journal *journal, size_t n);

@@ -12,6 +12,7 @@ harness_sources += files(
   'repeats.c',
   'reproduce.c',
   'session.c',
+  'shard.c',
   'site.c',
   'stale.c',
   'subjects.c',

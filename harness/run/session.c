@@ -99,19 +99,18 @@ static void check_globs(sb_session *session, const cJSON *globs, bool of_ops) {
 static void choose_cases(sb_session *session) {
     const sb_settings *settings = session->settings;
     session->chosen = sb_calloc(session->suite.count, sizeof *session->chosen);
-    int64_t dealt = 0;
     for (size_t i = 0; i < session->suite.count; i++) {
         const sb_entry *entry = &session->suite.entries[i];
         if (!passes_filters(settings, entry)) {
             session->filtered_out++;
         } else if (entry->tier > settings->tier) {
             session->above_tier++;
-        } else if (settings->shard_count &&
-                   dealt++ % settings->shard_count != settings->shard - 1) {
-            session->in_other_shards++;
         } else {
             session->chosen[session->chosen_count++] = i;
         }
+    }
+    if (settings->shard_count > 0) {
+        sb_keep_shard(session);
     }
     check_globs(session, settings->filters, false);
     check_globs(session, settings->ops, true);

@@ -28,6 +28,7 @@ typedef struct {
     size_t *chosen; /* places in the suite */
     size_t chosen_count;
     size_t above_tier, filtered_out, in_other_shards;
+    sb_digest unsharded; /* with --shard: of the names and contents of all shards' cases */
     sb_known known;
 
     cJSON *setup;
@@ -68,6 +69,8 @@ __attribute__((format(printf, 2, 3))) void sb_session_missed(sb_session *session
 
 /* For the session's own files. */
 
+/* shard.c: narrows `chosen` to the settings' shard. */
+void sb_keep_shard(sb_session *session);
 /* environment.c: the report's "environment", from a worker's ready message. */
 cJSON *sb_describe_environment(const cJSON *ready);
 /* reproduce.c: the command that reproduces one result. The caller frees it. */
