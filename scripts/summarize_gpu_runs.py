@@ -221,7 +221,7 @@ def seeds(folder: Path) -> Iterator[str]:
         yield "## False alarms"
         yield (
             f"{machine(reports[0])}. The smoke tier ({reports[0]['cases']['run']} cases) with "
-            f"{len(reports)} different seeds and 5 repeats, on `cpu`, `cuda`, `cudnn` and the GPU "
+            f"{len(reports)} different seeds and 5 repeats, on `cuda` and the GPU "
             f"specimens' healthy twins: {counts['pass']} jobs passed, {counts['known']} were known "
             f"and {counts['fail']} failed. {sum(r['exit'] == 0 for r in reports)} runs exited 0."
         )

@@ -1,0 +1,72 @@
+# shellcheck shell=bash disable=SC2154,SC2034
+# The parts of scripts/record behind reports/gpu.md.
+
+part_smoke() {
+    keep smoke run
+    if [[ -n ${OTHER_CUDNN-} ]]; then
+        keep smoke-other run --cudnn "$OTHER_CUDNN"
+    fi
+}
+
+part_bits() {
+    keep bits run --backend cuda --tier huge --jobs 8
+}
+
+# The sanitizers are slow on the host's side, so their runs share the GPU.
+part_sanitizer() {
+    local tool shard
+    for tool in memcheck racecheck; do
+        for shard in 1 14 27 40; do
+            (
+                wrapper=(compute-sanitizer --tool "$tool" --target-processes all)
+                keep "$tool-$shard" run --backend cuda --shard "$shard/53" --repeat 1 --jobs 1 \
+                    --exact-allocations
+            ) &
+        done
+    done
+    wait
+}
+
+part_founding() {
+    keep founding run --backend specimen_cuda --tier full --filter 'founding-*' \
+        --kernel '*/healthy*' --kernel '*/wrong_dim' --kernel '*/atomic' \
+        --kernel '*/drops_at_p0' --kernel '*/small_buffer' --kernel '*/ignores_labels'
+}
+
+part_selftest() {
+    keep selftest selftest --backend specimen_cuda --jobs 8
+}
+
+# reproduce NAME ARGS...: triages a case, then compiles and runs the reproducer that it writes.
+reproduce() {
+    local name=$1 cuda=${CUDA_HOME:-/usr/local/cuda}
+    shift
+    keep "$name" triage "$@" --out "$runs/$name" --shrink-time 6
+    (
+        cd "$runs/$name" &&
+            cc repro.c -I"$cuda/include" -L"$cuda/lib64" -Wl,-rpath,"$cuda/lib64" \
+                -lcudnn -lcudart -lm -o repro && ./repro
+        echo "exit $?"
+    ) >"$runs/$name-repro.txt" 2>&1
+}
+
+part_triage() {
+    echo '{"name": "wrong-dims", "op": "softmax", "shape": [64, 128, 1024]}' >"$runs/case.txt"
+    keep shrink triage "$runs/case.txt" --backend specimen_cuda \
+        --kernel specimen_cuda/wrong_dim --out "$runs/shrink"
+    reproduce escalation founding-2-max-pool-backward --kernel 'cudnn/max*'
+    reproduce range public-softmax-very-negative --kernel cudnn/fast
+}
+
+part_bench() {
+    keep bench bench "$root/bench/times.json"
+}
+
+# A seed changes the inputs and not the conditions, so a few repeats are enough here.
+part_seeds() {
+    local seed
+    for seed in ${SEEDS:-$(seq 20)}; do
+        keep "seed-$seed" run --seed "$seed" --repeat 5 --jobs 8 --backend cuda,specimen_cuda \
+            --kernel 'cuda/*' --kernel 'specimen_cuda/healthy*'
+    done
+}
