@@ -31,6 +31,7 @@ subdir('kernels')
 subdir('reference')
 subdir('harness')
 samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness, install: true)
+subdir('kernels/python')
 foreach data : ['cases', 'bench']
   install_subdir(data, install_dir: 'share/samebits')
 endforeach

@@ -53,5 +53,4 @@ if have_cuda
   subdir('cudnn')
 endif
 subdir('opencl')
-subdir('python')
 subdir('specimens')
