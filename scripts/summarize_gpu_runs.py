@@ -127,6 +127,9 @@ def founding(folder: Path) -> Iterator[str]:
 def selftest(folder: Path) -> Iterator[str]:
     for report in load(folder, "selftest"):
         totals = report["selftest"]["totals"]
+        if report["incomplete"]:
+            yield f"## selftest\n\nIt did not finish: {report['incomplete'][0]}."
+            continue
         methods = ("samebits", "allclose", "nmse")
         jobs = totals["failing_jobs"]
         yield "## selftest"

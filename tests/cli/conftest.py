@@ -14,6 +14,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("SAMEBITS", ROOT / "build/samebits")).resolve()
 PLUGINS = Path(__file__).resolve().parent / "plugins"
 
+# A plain run would use whatever OpenCL the machine has. tests/opencl turns it back on.
+os.environ["SAMEBITS_OPENCL_DEVICE"] = "none"
+
 # A planted crash or a failed allocation has to look as it does without sanitizers.
 SANITIZER_OPTIONS = ":".join(
     [os.environ.get("ASAN_OPTIONS", ""), "handle_segv=0:allocator_may_return_null=1"]
