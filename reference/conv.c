@@ -134,6 +134,21 @@ static int exact_limit(const sb_spec *spec, sb_dtype accumulator) {
     return sb_exact_limit_of_dot(spec, accumulator, length_of(&job));
 }
 
+static sb_contraction_scale scale(const sb_eval *eval) {
+    conv_job job = job_for(eval->spec);
+    sb_contraction_scale s =
+        sb_scale_of_dots(eval, job.direction == DATA ? DY : X,
+                         job.direction == FILTER ? DY : WEIGHT, length_of(&job));
+    /* The filter's gradient also sums over the tiles of each plane. */
+    s.outer = job.direction == FILTER ? s.terms : (double)job.outer;
+    s.plane = (double)volume(job.left_size) * (double)volume(job.right_size);
+    s.axes = eval->spec->rank - 2;
+    for (int a = 0; a < SB_MAX_SPATIAL; a++) {
+        s.taps = job.axes[a].kernel > s.taps ? (int)job.axes[a].kernel : s.taps;
+    }
+    return s;
+}
+
 /* Along one axis, the coordinate in `left` that joins these in the output and in `right`, or -1. */
 static int64_t partner(const conv_job *job, const sb_axis *axis, int64_t out, int64_t right) {
     int twist = job->dots.twist;
@@ -260,7 +275,7 @@ static const sb_op_mistakes mistakes = {mistake_list, model};
 
 #define SHARED_BY_ALL                                                                              \
     .params = params, .resolve = resolve, .evaluate = conv, .exact_limit = exact_limit,            \
-    .mistakes = &mistakes, .multiply_adds = multiply_adds
+    .mistakes = &mistakes, .multiply_adds = multiply_adds, .scale = scale
 
 const sb_op sb_conv_op = {
     .name = "conv",

@@ -7,10 +7,22 @@ const char *const sb_math_words[] = {"ieee", "tf32", NULL};
 /* What cutting both operands to TF32 can take off a product, in f32 roundoffs. */
 static const double tf32_loss = 0x1p15;
 
+static bool allows_tf32(const sb_spec *spec) {
+    const char *math = spec->params[sb_op_param(spec->op, "math")].word;
+    return spec->dtype == SB_F32 && strcmp(math, "tf32") == 0;
+}
+
+sb_contraction_scale sb_scale_of_dots(const sb_eval *eval, int left, int right, int64_t length) {
+    return (sb_contraction_scale){.left = sb_magnitude_of(&eval->inputs[left]),
+                                  .right = sb_magnitude_of(&eval->inputs[right]),
+                                  .terms = (double)length,
+                                  .outer = (double)length,
+                                  .tf32 = allows_tf32(eval->spec)};
+}
+
 bool sb_dots_start(sb_dots *dots, sb_eval *eval, int64_t length, int twist, int64_t amount) {
     const sb_spec *spec = eval->spec;
-    const char *math = spec->params[sb_op_param(spec->op, "math")].word;
-    bool tf32 = spec->dtype == SB_F32 && strcmp(math, "tf32") == 0;
+    bool tf32 = allows_tf32(spec);
     *dots = (sb_dots){sb_arithmetic_of(spec),
                       tf32,
                       tf32 || sb_dtype_size(spec->dtype) == 2,

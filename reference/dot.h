@@ -74,6 +74,9 @@ static inline void sb_dot_pad(sb_dot *dot, double b) {
 /* Sets one element of the truth. */
 void sb_dot_finish(sb_dot *dot, int64_t index);
 
+/* An op's scale, with no axes to transform, if each output sums `length` products of two inputs. */
+sb_contraction_scale sb_scale_of_dots(const sb_eval *eval, int left, int right, int64_t length);
+
 /* An op's exact_limit, if each output is a sum of `length` products of two input elements. */
 int sb_exact_limit_of_dot(const sb_spec *spec, sb_dtype accumulator, int64_t length);
 

@@ -52,6 +52,10 @@ static int exact_limit(const sb_spec *spec, sb_dtype accumulator) {
     return sb_exact_limit_of_dot(spec, accumulator, length_of(spec));
 }
 
+static sb_contraction_scale scale(const sb_eval *eval) {
+    return sb_scale_of_dots(eval, X, WEIGHT, length_of(eval->spec));
+}
+
 typedef struct {
     const sb_array *x, *weight;
     int64_t rows, columns; /* of one matrix of y */
@@ -105,4 +109,5 @@ const sb_op sb_matmul_op = {
     .exact_limit = exact_limit,
     .mistakes = &(const sb_op_mistakes){mistakes, model},
     .multiply_adds = multiply_adds,
+    .scale = scale,
 };

@@ -3,7 +3,7 @@
 #ifndef SB_REFERENCE_OP_H
 #define SB_REFERENCE_OP_H
 
-#include "reference/array.h"
+#include "reference/methods.h"
 
 enum { SB_MAX_TENSORS = 20, SB_MAX_PARAMS = 12 };
 
@@ -119,6 +119,8 @@ struct sb_op {
     /* For an op whose work outgrows its first input: about how many multiply-adds a resolved spec
      * takes. NULL for the others. */
     double (*multiply_adds)(const sb_spec *spec);
+    /* For a contraction: what the errors of the methods in a plan's precision flags depend on. */
+    sb_contraction_scale (*scale)(const sb_eval *eval);
 };
 
 /* Every op, then NULL. */

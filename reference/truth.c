@@ -19,6 +19,9 @@ bool sb_evaluate(sb_eval *eval) {
             order_sensitive += truth->summing[i] == SB_ORDER_SENSITIVE;
         }
     }
+    if (eval->spec->op->scale != NULL) {
+        eval->scale = eval->spec->op->scale(eval);
+    }
     eval->sums = sums;
     eval->order_sensitive = order_sensitive;
     return true;
@@ -48,12 +51,21 @@ typedef struct {
     double per_value; /* narrowing the inputs to the accumulator */
     double underflow; /* of an accumulator with less range than the error sizes assume */
     double half_step; /* the final rounding, relative to the power of two below */
+    sb_allowance methods;
 } yardstick;
 
 /* Covers the products of errors, which the first-order sizes leave out. */
 static const double second_order = 1.01;
 
+sb_dtype sb_narrowest_sum(sb_standard standard, sb_dtype dtype) {
+    bool narrower = sb_limits(dtype).roundoff > sb_limits(standard.accumulator).roundoff;
+    return standard.precision & SB_REDUCED_SUMS && narrower ? dtype : standard.accumulator;
+}
+
 static yardstick yardstick_for(const sb_eval *eval, int tensor, sb_standard standard) {
+    if (eval->spec->op->scale == NULL) {
+        standard.accumulator = sb_narrowest_sum(standard, eval->spec->dtype);
+    }
     const sb_truth *truth = &eval->truth[tensor];
     sb_format_limits storage = sb_limits(eval->spec->dtype);
     sb_format_limits usual = sb_limits(sb_default_accumulator(eval->spec->dtype));
@@ -73,6 +85,10 @@ static yardstick yardstick_for(const sb_eval *eval, int tensor, sb_standard stan
     y.underflow = declared.smallest > usual.smallest ? declared.smallest : 0;
     /* An f64 truth has been rounded too. Other outputs may be rounded twice, by way of f32. */
     y.half_step = y.output.roundoff * (truth->dtype == SB_F64 ? 2 : 1 + 0x1p-12);
+    if (standard.precision != 0 && standard.kind != SB_EXACT) {
+        y.methods = sb_allowance_for(&eval->scale, standard.precision, eval->spec->dtype,
+                                     standard.accumulator, typical);
+    }
     return y;
 }
 
@@ -81,7 +97,8 @@ static inline double arithmetic_error(const yardstick *y, int64_t index) {
     if (y->sizes == NULL) {
         return 0;
     }
-    double error = y->per_size * y->sizes[index] + y->per_value * fabs(y->truth->value[index]);
+    double error = y->per_size * y->sizes[index] + y->per_value * fabs(y->truth->value[index]) +
+                   y->methods.error;
     if (y->truth->carried != NULL) {
         error += y->per_carried * y->truth->carried[index];
     }
@@ -134,7 +151,8 @@ static inline double share_of(const yardstick *y, int64_t index, double got) {
     }
     sb_range range = y->truth->overflows != NULL ? y->truth->overflows[index] : SB_IN_RANGE;
     const sb_op *op = y->eval->spec->op;
-    bool excused = range == SB_UNDETERMINED || (range == SB_MAY_OVERFLOW && !isfinite(got)) ||
+    bool may_overflow = range == SB_MAY_OVERFLOW || y->methods.may_overflow;
+    bool excused = range == SB_UNDETERMINED || (may_overflow && !isfinite(got)) ||
                    (op->also_right != NULL && op->also_right(y->eval, y->tensor, index, got));
     return excused ? 0 : share;
 }

@@ -47,6 +47,7 @@ struct sb_eval {
     /* How many output elements depend on a sum of two or more nonzero terms, and for how many of
      * those the order of adding could change the result in the default accumulator. */
     int64_t sums, order_sensitive;
+    sb_contraction_scale scale; /* if the op has one */
 };
 
 /* Computes every output's truth. False if memory ran out. Free the eval either way. */
@@ -63,7 +64,11 @@ typedef enum {
 typedef struct {
     sb_dtype accumulator;
     sb_bound_kind kind;
+    uint32_t precision; /* as in sb_plan */
 } sb_standard;
+
+/* The narrowest dtype that partial sums are rounded to. */
+sb_dtype sb_narrowest_sum(sb_standard standard, sb_dtype dtype);
 
 /* The largest error allowed in one element, its final rounding and underflow included. */
 double sb_bound(const sb_eval *eval, int tensor, int64_t index, sb_standard standard);

@@ -29,6 +29,12 @@ sb_check_fn sb_check_strength; /* strength.c */
 
 /* Shared among the checks. */
 
+/* Whether --checks leaves this optional check in. */
+static inline bool sb_job_wants(const sb_job *job, const char *check) {
+    const cJSON *chosen = sb_get(job->request, "checks");
+    return chosen == NULL || sb_strings_hold(chosen, check);
+}
+
 /* Copies the members of a plan's facts, which may be NULL, to their places in the result. */
 void sb_attach_facts(sb_job *job, const cJSON *facts);
 
@@ -56,6 +62,7 @@ typedef struct {
     const char *context;               /* begins the message: "on small integers, " */
     const sb_explanation *explanation; /* NULL to look for one */
     bool regenerable;                  /* the related case alone gives these inputs */
+    const sb_plan *plan;               /* the one that gave them; NULL for the job's */
 } sb_related_outputs;
 sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_message *why);
 

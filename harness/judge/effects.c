@@ -26,7 +26,9 @@ static sb_status derive_integers(const sb_fixture *parent, sb_fixture *derived, 
 
 sb_status sb_check_exact(sb_job *job, sb_message *why) {
     const sb_spec *spec = sb_job_spec(job);
-    int limit = spec->op->exact_limit ? spec->op->exact_limit(spec, job->plan.accumulator) : 0;
+    bool transforms = job->plan.precision & (SB_FFT | SB_WINOGRAD);
+    sb_dtype sums = sb_narrowest_sum(sb_job_standard(job), spec->dtype);
+    int limit = spec->op->exact_limit && !transforms ? spec->op->exact_limit(spec, sums) : 0;
     int64_t size = sb_fixture_size(job->fixture);
     if (limit == 0 || size == 0 || size > LARGEST_EXACT || sb_mask_is_own(job)) {
         return SB_UNSUPPORTED;
@@ -136,7 +138,9 @@ static sb_status check_change(sb_job *job, const char *what, const char *key, sb
     sb_explanation ignored = sb_explanation_of("ignored_input", "the kernel ignores %s", what);
     sb_message context;
     sb_say(&context, SB_OK, "with %s changed, the output is not, and ", what);
+    sb_plan plan;
     sb_related_outputs related = {.outputs = &outputs,
+                                  .plan = &plan,
                                   .bound = SB_WORST_CASE,
                                   .check = "effects",
                                   .context = context.text,
@@ -144,7 +148,8 @@ static sb_status check_change(sb_job *job, const char *what, const char *key, sb
                                   .regenerable = derive != derive_input};
     sb_status status =
         sb_fixture_derive(job->fixture, key, derive, argument, &related.fixture, why);
-    status = status == SB_OK ? sb_run_once(job->subject, related.fixture, &outputs, why) : status;
+    status = status == SB_OK ? sb_run_planned(job->subject, related.fixture, &outputs, &plan, why)
+                             : status;
     bool any_unmoved = false;
     for (int t = 0; t < SB_MAX_TENSORS && status == SB_OK; t++) {
         if (outputs.at[t].data == NULL) {

@@ -9,7 +9,8 @@ enum { SCALAR_RUNS = 2, TIMED_RUNS = 20 };
 
 typedef struct {
     sb_check_fn *check;
-    const char *doing; /* blamed for a crash or an error */
+    const char *doing;  /* blamed for a crash or an error */
+    const char *option; /* its name in --checks, if it may be left out */
 } step;
 
 static int64_t runs_wanted(const sb_job *job) {
@@ -86,16 +87,22 @@ static const step running[] = {
 };
 
 static const step judging[] = {
-    {describe_outcome, ""},   {sb_find_unwritten, ""}, {sb_find_truth, ""},
-    {sb_check_unwritten, ""}, {sb_check_bytes, ""},    {sb_check_values, ""},
-    {sb_check_guards, ""},    {sb_check_portable, ""}, {0},
+    {describe_outcome, ""},
+    {sb_find_unwritten, ""},
+    {sb_find_truth, ""},
+    {sb_check_unwritten, ""},
+    {sb_check_bytes, ""},
+    {sb_check_values, ""},
+    {sb_check_guards, ""},
+    {sb_check_portable, "", "portable"},
+    {0},
 };
 
 static const step probing[] = {
-    {sb_check_exact, "running on exact inputs"},
-    {sb_check_effects, "running with one input or parameter changed"},
-    {sb_check_batch, "running parts of the batch"},
-    {sb_check_contract, "running with other seeds"},
+    {sb_check_exact, "running on exact inputs", "exact"},
+    {sb_check_effects, "running with one input or parameter changed", "effects"},
+    {sb_check_batch, "running parts of the batch", "batch"},
+    {sb_check_contract, "running with other seeds", "dropout_contract"},
     {sb_check_strength, "running at larger sizes"},
     {0},
 };
@@ -111,6 +118,9 @@ static void report_failure(sb_job *job, const char *doing, const sb_message *why
 }
 
 static sb_status take_step(sb_job *job, const step *next, sb_message *why) {
+    if (next->option != NULL && !sb_job_wants(job, next->option)) {
+        return SB_OK;
+    }
     if (next->doing[0] != '\0') {
         sb_worker_phase("%s", next->doing);
     }

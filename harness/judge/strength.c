@@ -51,7 +51,8 @@ static sb_status check_extremes(sb_job *job, sb_trial *trial, const sb_outcome *
                                   .check = "escalation",
                                   .context = "in some run at that size, ",
                                   .explanation = explanation,
-                                  .regenerable = true};
+                                  .regenerable = true,
+                                  .plan = &trial->plan};
     sb_status status = sb_check_related(job, &related, why);
     related.outputs = &outcome->high;
     return status == SB_OK && !job->troubled ? sb_check_related(job, &related, why) : status;
@@ -129,7 +130,7 @@ sb_status sb_check_strength(sb_job *job, sb_message *why) {
     if (weak != NULL) {
         sb_set_string(strength, "why", weak);
     }
-    bool worthwhile = sb_fixture_size(job->fixture) > 0 &&
+    bool worthwhile = sb_job_wants(job, "escalation") && sb_fixture_size(job->fixture) > 0 &&
                       (weak != NULL || sb_get_flag(job->request, "thorough"));
     return worthwhile && sb_get_flag(job->request, "escalate") ? escalate(job, why) : SB_OK;
 }

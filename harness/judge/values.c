@@ -29,7 +29,8 @@ typedef struct {
 
 sb_standard sb_job_standard(const sb_job *job) {
     return (sb_standard){job->plan.accumulator,
-                         sb_inputs_are_random(&job->fixture->c) ? SB_TYPICAL : SB_WORST_CASE};
+                         sb_inputs_are_random(&job->fixture->c) ? SB_TYPICAL : SB_WORST_CASE,
+                         job->plan.precision};
 }
 
 int64_t sb_job_budget(const sb_job *job, const sb_case *c) {
@@ -257,8 +258,9 @@ sb_status sb_check_values(sb_job *job, sb_message *why) {
 }
 
 sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_message *why) {
+    const sb_plan *plan = related->plan ? related->plan : &job->plan;
     comparison c = {.fixture = related->fixture,
-                    .standard = {job->plan.accumulator, related->bound},
+                    .standard = {plan->accumulator, related->bound, plan->precision},
                     .low = related->outputs,
                     .high = related->outputs,
                     .context = related->context,

@@ -239,15 +239,22 @@ sb_status sb_trial_once(sb_trial *trial, sb_conditions conditions, sb_arrays *ou
     return status == SB_OK ? sb_trial_read(trial, false, outputs, why) : status;
 }
 
-sb_status sb_run_once(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs,
-                      sb_message *why) {
+sb_status sb_run_planned(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs,
+                         sb_plan *plan, sb_message *why) {
     sb_trial trial;
     sb_status status = sb_trial_open(&trial, subject, fixture, why);
     if (status == SB_OK) {
         status = sb_trial_once(&trial, sb_baseline, outputs, why);
     }
+    *plan = trial.plan;
     sb_trial_close(&trial);
     return status;
+}
+
+sb_status sb_run_once(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs,
+                      sb_message *why) {
+    sb_plan unused;
+    return sb_run_planned(subject, fixture, outputs, &unused, why);
 }
 
 static int compare_doubles(const void *a, const void *b) {

@@ -75,6 +75,9 @@ sb_status sb_trial_once(sb_trial *trial, sb_conditions conditions, sb_arrays *ou
 /* The same at the baseline, from open to close. */
 sb_status sb_run_once(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs,
                       sb_message *why);
+/* The same, with a copy of the plan, whose pointers are no longer valid. */
+sb_status sb_run_planned(const sb_subject *subject, sb_fixture *fixture, sb_arrays *outputs,
+                         sb_plan *plan, sb_message *why);
 
 /* The median seconds of `count` runs, at most SB_BATCH, and of as many device copies that move the
  * same number of bytes. */

@@ -68,8 +68,7 @@ static void run_job(task *t, const char *kernel, const sb_subject *subject,
                   .result = cJSON_CreateObject()};
     sb_message why = {""};
     double started = sb_now();
-    sb_status status = sb_get(t->request, "evidence") ? sb_judge_with_evidence(&job, judge, &why)
-                                                      : judge(&job, &why);
+    sb_status status = sb_judge_with_evidence(&job, judge, &why);
     sb_job_free(&job);
     if (subject != NULL && !subject->module->scalar) {
         sb_reset_float_modes(); /* prepare and release can change them too */

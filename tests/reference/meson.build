@@ -8,7 +8,8 @@ foreach name : ['resolve', 'values', 'bounds']
        env: test_env, timeout: 300)
 endforeach
 
-test('contraction_bounds', executable('test_contraction', 'test_contraction.c', dependencies: trial),
+test('contraction_bounds', executable('test_contraction', 'test_contraction.c', 'test_methods.c',
+                                      dependencies: trial),
      env: test_env, timeout: 300)
 
 test('attention_reference', executable('test_attention', 'test_attention.c', dependencies: trial),
