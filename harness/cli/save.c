@@ -1,5 +1,14 @@
 /* The report files that a command writes. */
+#include "harness/cli/save.h"
+
 #include "harness/cli/cli.h"
+
+FILE *sb_report_output(const sb_settings *settings) {
+    bool taken = sb_is_standard_output(settings->report) ||
+                 sb_is_standard_output(settings->junit) ||
+                 sb_is_standard_output(settings->markdown) || sb_is_standard_output(settings->html);
+    return taken ? stderr : stdout;
+}
 
 sb_exit sb_save_report(const sb_settings *settings, sb_report *report, sb_exit verdict) {
     sb_message why;
