@@ -5,6 +5,24 @@ source_from_build = run_command(
 config = configuration_data()
 config.set_quoted('SB_VERSION', meson.project_version())
 config.set_quoted('SB_SOURCE_FROM_BUILD', source_from_build)
+config.set_quoted('SB_COMPILER', cc.get_id() + ' ' + cc.version())
+build_flags = ['-O' + get_option('optimization'), '-ffp-contract=off'] + get_option('c_args')
+if get_option('b_sanitize') != 'none'
+  build_flags += '-fsanitize=' + get_option('b_sanitize')
+endif
+config.set_quoted('SB_BUILD_FLAGS', ' '.join(build_flags))
+if have_cuda
+  nvcc_banner = run_command(nvcc, '--version', check: true).stdout()
+  config.set_quoted('SB_NVCC', nvcc_banner.split(', V')[-1].split()[0])
+  nvcc_code_flags = []
+  foreach flag : nvcc_flags
+    if not flag.startswith('-I') and not flag.startswith('-W') and not flag.startswith('-gencode')
+      nvcc_code_flags += flag
+    endif
+  endforeach
+  config.set_quoted('SB_NVCC_FLAGS', ' '.join(nvcc_code_flags))
+  config.set_quoted('SB_GPU_ARCHS', ','.join(get_option('gpu_archs')))
+endif
 configure_file(output: 'config.h', configuration: config)
 
 # Each stage's folder adds its files to harness_sources.

@@ -158,6 +158,23 @@ void sb_draft_discard(sb_draft *draft) {
     *draft = (sb_draft){0};
 }
 
+sb_digest sb_digest_of_file(const char *path) {
+    sb_digest digest = {""};
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (file >= 0 && fstat(file, &status) == 0) {
+        void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+        if (bytes != MAP_FAILED) {
+            digest = sb_digest_of(bytes, (size_t)status.st_size);
+            munmap(bytes, (size_t)status.st_size);
+        }
+    }
+    if (file >= 0) {
+        close(file);
+    }
+    return digest;
+}
+
 int sb_scratch_file(void) {
     const char *folder = getenv("TMPDIR");
     char *path = sb_format("%s/samebits-XXXXXX", folder && folder[0] ? folder : "/tmp");

@@ -33,6 +33,9 @@ bool sb_can_write(const char *path, sb_message *why);
 /* Whether `path`, which may be NULL, is where standard output goes. */
 bool sb_is_standard_output(const char *path);
 
+/* The digest of a file's bytes; empty if it cannot be read. */
+sb_digest sb_digest_of_file(const char *path);
+
 /* A new file with no name, open for reading and writing; -1 if there can be none. */
 int sb_scratch_file(void);
 

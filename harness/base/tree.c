@@ -84,6 +84,15 @@ void sb_append_string(cJSON *array, const char *text) {
     cJSON_AddItemToArray(array, cJSON_CreateString(text));
 }
 
+bool sb_is_list_of(const cJSON *list, cJSON_bool (*is)(const cJSON *item)) {
+    bool all = cJSON_IsArray(list);
+    const cJSON *item;
+    cJSON_ArrayForEach(item, list) {
+        all = all && is(item);
+    }
+    return all;
+}
+
 bool sb_strings_hold(const cJSON *array, const char *text) {
     const cJSON *item;
     cJSON_ArrayForEach(item, array) {

@@ -58,6 +58,8 @@ void sb_append_string(cJSON *array, const char *text);
  * plugin's message may hold, become '?'. */
 char *sb_json_text(const cJSON *item);
 
+/* Whether `list` is an array, and `is`, such as cJSON_IsString, holds for each item. */
+bool sb_is_list_of(const cJSON *list, cJSON_bool (*is)(const cJSON *item));
 /* Whether an array of strings holds `text`. */
 bool sb_strings_hold(const cJSON *array, const char *text);
 /* Whether `text` equals one of an array of globs, or matches one. */

@@ -141,6 +141,9 @@ sb_exit sb_doctor_command(const sb_settings *settings) {
     cJSON_ArrayForEach(item, sb_get(ready, "facts")) {
         sb_print(stdout, "  %-24s %s\n", item->string, item->valuestring);
     }
+    cJSON_ArrayForEach(item, sb_get(session.environment, "variables")) {
+        sb_print(stdout, "  %-24s %s\n", item->string, item->valuestring);
+    }
     if (sb_get(ready, "gpu") != NULL && !sb_get_is(sb_get(ready, "gpu"), "state", "ready")) {
         sb_print(stdout, "No GPU can be tested: %s\n",
                  sb_get_string(sb_get(ready, "gpu"), "reason"));
@@ -152,6 +155,11 @@ sb_exit sb_doctor_command(const sb_settings *settings) {
         } else {
             sb_print(stdout, "%s: %s\n", sb_get_string(item, "state"),
                      sb_get_string(item, "reason"));
+        }
+    }
+    cJSON_ArrayForEach(item, session.incomplete) {
+        if (strstr(item->valuestring, " did not run: ") == NULL) { /* those are shown above */
+            sb_print_line(stdout, "INCOMPLETE: %s", item->valuestring);
         }
     }
     exit = sb_session_verdict(&session);

@@ -41,7 +41,7 @@ static const option options[] = {
      "a backend of your own, .so or .py; repeatable; with no --backend, only plugins run"},
     {"--cudnn", "DIR", SB_BACKEND_OPTIONS, INSTALL, FIELD(cudnn), "the cuDNN install to load"},
     {"--device", "N|all", SB_BACKEND_OPTIONS, DEVICE, FIELD(device),
-     "the GPU to use (default 0), or each in turn", 0, 4095},
+     "the GPU to use (default 0), or every job on every GPU", 0, 4095},
     {"--expect-devices", "N", SB_BACKEND_OPTIONS, COUNT, FIELD(expect_devices),
      "exit 3 if fewer GPUs are usable", 1, 4096},
     {"--filter", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(filters), "only cases so named; repeatable"},
@@ -57,12 +57,15 @@ static const option options[] = {
     {"--seed", "N", SB_SEED_OPTIONS, SEED, FIELD(seed), "for cases that state none (default 0)"},
     {"--repeat", "N", SB_JUDGING_OPTIONS, COUNT, FIELD(repeats),
      "runs of each kernel, whatever the case says", 1, SB_MAX_REPEATS},
+    {"--checks", "NAME,...", SB_WORKER_OPTIONS, COMMA_LIST, FIELD(checks),
+     "core (repeats, memory and the reference), or those and the checks named (default: all)"},
     {"--known", "FILE", SB_JUDGING_OPTIONS, LIST, FIELD(known),
      "known-finding rules to add; repeatable"},
     {"--strict", NULL, SB_JUDGING_OPTIONS, FLAG, FIELD(strict), "known findings fail too"},
     {"--exact-allocations", NULL, SB_JUDGING_OPTIONS, FLAG, FIELD(exact_allocations),
      "give each tensor its own allocation, so that a sanitizer sees overruns"},
-    {"--jobs", "N", SB_WORKER_OPTIONS, COUNT, FIELD(jobs), "worker processes", 1, 256},
+    {"--jobs", "N", SB_WORKER_OPTIONS, COUNT, FIELD(jobs), "worker processes, for each GPU", 1,
+     256},
     {"--journal", "FILE", SB_WORKER_OPTIONS, OUTPUT, FIELD(journal),
      "keep the record of each job's start and end here"},
     {"--resume", NULL, SB_RESUME_OPTIONS, FLAG, FIELD(resume),
@@ -257,12 +260,44 @@ static bool outputs_stand_apart(const sb_settings *settings, sb_message *why) {
     return apart;
 }
 
+static bool checks_exist(const cJSON *checks, sb_message *why) {
+    static const char *const names[] = {"core",  "portable",         "exact",      "effects",
+                                        "batch", "dropout_contract", "escalation", NULL};
+    cJSON *check;
+    cJSON_ArrayForEach(check, checks) {
+        int found = sb_find_word(check->valuestring, names);
+        if (found < 0) {
+            sb_mistakes mistakes = {0};
+            sb_unknown_word(&mistakes, 0, "check", check->valuestring, names);
+            sb_say(why, SB_ERROR, "--checks: %s", mistakes.items[0].text);
+            sb_mistakes_free(&mistakes);
+            return false;
+        }
+        cJSON_SetValuestring(check, names[found]);
+    }
+    return true;
+}
+
+static bool options_agree(const sb_settings *settings, unsigned groups, sb_message *why) {
+    const char *conflict = NULL;
+    if (cJSON_GetArraySize(settings->cudnns) > 1 && !(groups & SB_COMPARE_OPTIONS)) {
+        conflict = "--cudnn is given twice; `samebits compare` runs two installs";
+    } else if (settings->resume && settings->journal == NULL) {
+        conflict = "--resume needs the --journal of the run to go on with";
+    } else if (settings->all_devices && (groups & SB_KERNEL_OPTIONS) &&
+               !(groups & SB_WORKER_OPTIONS)) {
+        conflict = "this command uses one GPU, so --device takes a number";
+    }
+    sb_say(why, SB_ERROR, "%s", conflict ? conflict : "");
+    return conflict == NULL;
+}
+
 bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *settings,
                       sb_message *why) {
     settings->timeout = 120;
     bool only_operands = false;
     for (int i = 0; i < argc; i++) {
-        if (only_operands || argv[i][0] != '-') {
+        if (only_operands || argv[i][0] != '-' || argv[i][1] == '\0') {
             append(&settings->paths, argv[i]);
             continue;
         }
@@ -285,11 +320,8 @@ bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *setti
             return false;
         }
     }
-    if (cJSON_GetArraySize(settings->cudnns) > 1 && !(groups & SB_COMPARE_OPTIONS)) {
-        sb_say(why, SB_ERROR, "--cudnn is given twice; `samebits compare` runs two installs");
-        return false;
-    }
-    return outputs_stand_apart(settings, why);
+    return options_agree(settings, groups, why) && checks_exist(settings->checks, why) &&
+           outputs_stand_apart(settings, why);
 }
 
 void sb_settings_free(sb_settings *settings) {

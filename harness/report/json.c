@@ -27,6 +27,10 @@ sb_report sb_report_of(sb_session *session, const char *command) {
     sb_set_int(cases, "above_tier", (int64_t)session->above_tier);
     sb_set_int(cases, "filtered_out", (int64_t)session->filtered_out);
     sb_set_int(cases, "in_other_shards", (int64_t)session->in_other_shards);
+    sb_set(head, "settings", sb_describe_settings(session));
+    if (session->resumed > 0) {
+        sb_set_int(head, "resumed", (int64_t)session->resumed);
+    }
     if (session->settings->shard_count > 0) {
         add_shard(head, session);
     }
@@ -66,7 +70,16 @@ void sb_report_add(sb_report *report, size_t rank, const cJSON *result) {
     sb_journal_result(report->results, rank, result);
 }
 
+bool sb_report_begin_changes(sb_report *report, sb_message *why) {
+    report->changes = sb_calloc(1, sizeof *report->changes);
+    return sb_journal_open(report->changes, NULL, why);
+}
+
 void sb_report_close(sb_report *report) {
+    if (report->changes != NULL) {
+        sb_journal_close(report->changes);
+        free(report->changes);
+    }
     cJSON_Delete(report->head);
     if (report->owns_results) {
         sb_journal_close(report->results);
@@ -98,16 +111,19 @@ static void print_member(FILE *out, const cJSON *member) {
     fputs(",\n", out);
 }
 
-static bool print_results(FILE *out, sb_journal *results) {
-    for (size_t i = 0; i < results->count && !ferror(out); i++) {
-        cJSON *result = sb_journal_read(results, i);
-        if (result == NULL) {
-            return false;
+/* Returns 0, or the errno of why the items could not be kept or read back. */
+static int print_list(FILE *out, const char *key, sb_journal *list, const char *end) {
+    fprintf(out, "\"%s\": [", key);
+    for (size_t i = 0; i < list->count && !ferror(out); i++) {
+        cJSON *item = sb_journal_read(list, i);
+        if (item == NULL) {
+            return list->error;
         }
-        print_item(out, i ? ",\n" : "\n", result);
-        cJSON_Delete(result);
+        print_item(out, i ? ",\n" : "\n", item);
+        cJSON_Delete(item);
     }
-    return true;
+    fprintf(out, "\n]%s", end);
+    return 0;
 }
 
 bool sb_write_json(const sb_report *report, const char *path, sb_message *why) {
@@ -120,15 +136,18 @@ bool sb_write_json(const sb_report *report, const char *path, sb_message *why) {
     cJSON_ArrayForEach(member, report->head) {
         print_member(draft.out, member);
     }
-    fputs("\"results\": [", draft.out);
     /* A session whose journal failed says so in its report. */
-    bool lost = report->owns_results && report->results->error != 0;
-    if (lost || !print_results(draft.out, report->results)) {
+    int error = report->owns_results ? report->results->error : 0;
+    if (error == 0 && report->changes != NULL) {
+        error = report->changes->error;
+        error = error ? error : print_list(draft.out, "changes", report->changes, ",\n");
+    }
+    error = error ? error : print_list(draft.out, "results", report->results, "\n}\n");
+    if (error != 0) {
         sb_say(why, SB_ERROR, "%s: cannot write: the results could not be kept or read back: %s",
-               path, strerror(report->results->error));
+               path, strerror(error));
         sb_draft_discard(&draft);
         return false;
     }
-    fputs("\n]\n}\n", draft.out);
     return sb_draft_commit(&draft, why);
 }

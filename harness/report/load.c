@@ -121,85 +121,52 @@ static cJSON *read_value(reader *r) {
     return value;
 }
 
-typedef cJSON_bool type_test(const cJSON *item);
-
-static bool is_list_of(const cJSON *list, type_test *is) {
-    bool all = cJSON_IsArray(list);
-    const cJSON *item;
-    cJSON_ArrayForEach(item, list) {
-        all = all && is(item);
-    }
-    return all;
-}
-
-static bool is_table_of(const cJSON *table, type_test *is) {
-    bool all = cJSON_IsObject(table);
-    const cJSON *item;
-    cJSON_ArrayForEach(item, table) {
-        all = all && is(item);
-    }
-    return all;
-}
-
-/* What is wrong with a result, or NULL. */
-static const char *fault_in(const cJSON *result) {
-    const cJSON *findings = sb_get(result, "findings");
-    const cJSON *digests = sb_get(result, "digests");
-    if (!cJSON_IsObject(result)) {
-        return "is not an object";
-    }
-    if (!cJSON_IsString(sb_get(result, "case")) || !cJSON_IsString(sb_get(result, "kernel"))) {
-        return "needs a \"case\" and a \"kernel\", as text";
-    }
-    if (!sb_get_is(result, "status", "pass") && !sb_get_is(result, "status", "fail") &&
-        !sb_get_is(result, "status", "known") && !sb_get_is(result, "status", "unsupported")) {
-        return "needs a \"status\": pass, fail, known or unsupported";
-    }
-    if (findings != NULL && !is_list_of(findings, cJSON_IsObject)) {
-        return "has \"findings\" that are not a list of objects";
-    }
-    if (digests != NULL && !is_table_of(digests, cJSON_IsString)) {
-        return "has \"digests\" that are not an object of text";
-    }
-    return NULL;
-}
-
-static bool read_result(reader *r) {
-    sb_journal *results = r->report->results;
-    cJSON *result = read_value(r);
-    if (result == NULL) {
+/* One result, or one change. */
+static bool read_item(reader *r, sb_journal *list) {
+    cJSON *item = read_value(r);
+    if (item == NULL) {
         return false;
     }
-    const char *fault = fault_in(result);
+    bool is_result = list == r->report->results;
+    const char *fault = is_result              ? sb_fault_in_result(item)
+                        : cJSON_IsObject(item) ? NULL
+                                               : "is not an object";
     if (fault != NULL) {
-        cJSON_Delete(result);
-        return refuse(r, r->value_line, "result %zu %s", results->count + 1, fault);
+        cJSON_Delete(item);
+        return refuse(r, r->value_line, "%s %zu %s", is_result ? "result" : "change",
+                      list->count + 1, fault);
     }
-    if (r->last_case == NULL || !sb_get_is(result, "case", r->last_case)) {
-        r->rank += r->last_case != NULL;
+    if (list->count == 0 || !sb_get_is(item, "case", r->last_case)) {
+        r->rank = list->count == 0 ? 0 : r->rank + 1;
         free(r->last_case);
-        r->last_case = sb_strdup(sb_get_string(result, "case"));
+        r->last_case = sb_strdup(sb_get_string(item, "case"));
     }
-    sb_journal_index(results, (sb_journal_place){r->rank, r->offset - (int64_t)r->value.length,
-                                                 r->value.length});
-    cJSON_Delete(result);
+    size_t length = r->value.length;
+    sb_journal_index(list, (sb_journal_place){r->rank, r->offset - (int64_t)length, length});
+    cJSON_Delete(item);
     return true;
 }
 
-static bool read_results(reader *r) {
-    r->has_results = true;
+static bool read_list(reader *r, sb_journal *list) {
     if (!take(r, '[')) {
-        return unexpected(r, "a list of results");
+        return unexpected(r, "a list");
     }
     if (take(r, ']')) {
         return true;
     }
     do {
-        if (!read_result(r)) {
+        if (!read_item(r, list)) {
             return false;
         }
     } while (take(r, ','));
     return take(r, ']') || unexpected(r, "',' or ']'");
+}
+
+static bool read_changes(reader *r) {
+    sb_journal *changes = r->report->changes = sb_calloc(1, sizeof *changes);
+    int file = fcntl(fileno(r->file), F_DUPFD_CLOEXEC, 0);
+    changes->file = file >= 0 ? fdopen(file, "r") : NULL;
+    return changes->file ? read_list(r, changes) : refuse(r, r->line, "%s", strerror(errno));
 }
 
 static bool check_member(reader *r, const cJSON *member) {
@@ -216,7 +183,7 @@ static bool check_member(reader *r, const cJSON *member) {
                refuse(r, r->value_line, "\"format\" must be %d", SB_REPORT_FORMAT);
     }
     if (strcmp(key, "incomplete") == 0 || strcmp(key, "warnings") == 0) {
-        return is_list_of(member, cJSON_IsString) ||
+        return sb_is_list_of(member, cJSON_IsString) ||
                refuse(r, r->value_line, "\"%s\" must be a list of text", key);
     }
     if (strcmp(key, "environment") == 0 || strcmp(key, "summary") == 0) {
@@ -228,7 +195,8 @@ static bool check_member(reader *r, const cJSON *member) {
 static bool read_member(reader *r, const char *key) {
     cJSON *head = r->report->head;
     bool is_results = strcmp(key, "results") == 0;
-    if (is_results ? r->has_results : sb_get(head, key) != NULL) {
+    bool is_changes = strcmp(key, "changes") == 0;
+    if ((is_results && r->has_results) || (is_changes && r->report->changes) || sb_get(head, key)) {
         return refuse(r, r->line, "\"%s\" is given twice", key);
     }
     if (cJSON_GetArraySize(head) >= MOST_MEMBERS) {
@@ -238,7 +206,11 @@ static bool read_member(reader *r, const char *key) {
         return unexpected(r, "':'");
     }
     if (is_results) {
-        return read_results(r);
+        r->has_results = true;
+        return read_list(r, r->report->results);
+    }
+    if (is_changes) {
+        return read_changes(r);
     }
     cJSON *value = read_value(r);
     return value != NULL && check_member(r, sb_set(head, key, value));

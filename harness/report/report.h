@@ -10,9 +10,10 @@ enum { SB_REPORT_FORMAT = 1 };
 /* Results stay in a file: read them with sb_journal_read(report->results, n), for n below
  * report->results->count, or a case at a time with sb_journal_read_case. */
 typedef struct {
-    cJSON *head; /* every member but "results" */
+    cJSON *head; /* every member but "results" and "changes" */
     sb_journal *results;
     bool owns_results;
+    sb_journal *changes; /* a diff's, kept as results are; NULL in other reports */
 } sb_report;
 
 /* A session's report. It borrows the session's journal, so freeing the head is enough. */
@@ -24,7 +25,8 @@ sb_report sb_report_of(sb_session *session, const char *command);
  * On success "format" is one that this program reads; "environment" and "summary", if present, are
  * objects, and "incomplete" and "warnings" lists of strings. Each result has the strings "case" and
  * "kernel" and a valid "status"; its "findings", if present, are a list of objects, and its
- * "digests" an object of strings. Anything else may be missing or of any type.
+ * "digests" an object of strings. Each change is an object. Anything else may be missing or of any
+ * type.
  *
  * On failure `why` is "PATH:LINE: cause", and the report is left closed. */
 bool sb_report_open(sb_report *report, const char *path, sb_message *why);
@@ -38,6 +40,8 @@ bool sb_report_begin(sb_report *report, const char *command, const cJSON *enviro
  * order added; give those of one case one rank. If the copy cannot be stored,
  * report->results->error is set and sb_write_json fails. */
 void sb_report_add(sb_report *report, size_t rank, const cJSON *result);
+/* Gives a report an empty list of `changes`, to be filled with sb_journal_result. */
+bool sb_report_begin_changes(sb_report *report, sb_message *why);
 
 /* Frees any report, also one that is all zero or whose head is NULL. */
 void sb_report_close(sb_report *report);

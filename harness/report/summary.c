@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <search.h>
 #include <stdlib.h>
 
 /* How many failures of one op, kernel, kind and cause are shown in full. */
@@ -21,29 +22,41 @@ typedef struct {
 typedef struct {
     group *items;
     size_t count;
+    void *places; /* a tsearch tree of `place`, until the items are sorted */
 } groups;
 
 typedef struct {
+    const char *title;
+    size_t index;
+} place;
+
+typedef struct {
     groups kernels, failures, known, unsupported;
-    int64_t rated, weak, escalated, fewest_runs;
+    int64_t rated, weak, escalated, fewest_runs, sampled;
     double flake_rate;
     bool gpu_tested;
 } tally;
 
-/* Takes ownership of the title. */
+static int by_place_title(const void *a, const void *b) {
+    return strcmp(((const place *)a)->title, ((const place *)b)->title);
+}
+
+/* Takes ownership of the title. Reasons may name a shape, so there can be a group for each case. */
 static group *join(groups *list, char *title, size_t result) {
-    size_t i = list->count;
-    while (i > 0 && strcmp(list->items[i - 1].title, title) != 0) {
-        i--;
-    }
-    if (i == 0) {
+    place **found = tfind(&(place){title, 0}, &list->places, by_place_title);
+    size_t index = found ? (*found)->index : list->count;
+    if (found != NULL) {
+        free(title);
+    } else {
         list->items = sb_grow(list->items, list->count, sizeof *list->items);
         list->items[list->count++] = (group){.title = title};
-        i = list->count;
-    } else {
-        free(title);
+        place *added = sb_calloc(1, sizeof *added);
+        *added = (place){title, index};
+        if (tsearch(added, &list->places, by_place_title) == NULL) {
+            free(added);
+        }
     }
-    group *g = &list->items[i - 1];
+    group *g = &list->items[index];
     if (g->total < SHOWN_ALIKE) {
         g->examples[g->total] = result;
     }
@@ -55,6 +68,7 @@ static void free_groups(groups *list) {
     for (size_t i = 0; i < list->count; i++) {
         free(list->items[i].title);
     }
+    tdestroy(list->places, free);
     free(list->items);
 }
 
@@ -94,6 +108,7 @@ static void add_result(tally *t, const cJSON *head, const cJSON *result, size_t 
         join(&t->unsupported, sb_format("%.*s: %s", (int)strcspn(kernel, "/"), kernel, reason), n);
         return;
     }
+    t->sampled += sb_get(result, "sampled") != NULL;
     t->gpu_tested |= ran_on_gpu(head, kernel);
     if (sb_get_is(result, "status", "pass")) {
         g->counts.pass++;
@@ -105,8 +120,12 @@ static void add_result(tally *t, const cJSON *head, const cJSON *result, size_t 
             sb_get_is(first, "kind", "nondeterministic");
     } else {
         g->counts.fail++;
+        char gpu[32] = "";
+        if (cJSON_GetArraySize(sb_get(sb_get(head, "environment"), "devices")) > 1) {
+            snprintf(gpu, sizeof gpu, ", GPU %" PRId64, sb_get_int(result, "device"));
+        }
         join(&t->failures,
-             sb_format("%s on %s (%s, %s)", op, kernel, sb_get_string(first, "kind"),
+             sb_format("%s on %s%s (%s, %s)", op, kernel, gpu, sb_get_string(first, "kind"),
                        sb_get_string(first, "cause")),
              n);
     }
@@ -207,6 +226,24 @@ static void print_strength(FILE *out, const cJSON *head, const tally *t) {
     }
 }
 
+/* What makes this run less than a plain one. */
+static void print_limits(FILE *out, const cJSON *head, const tally *t) {
+    if (t->sampled > 0) {
+        sb_print(out, "%" PRId64 " %s judged on samples of the outputs.\n", t->sampled,
+                 t->sampled == 1 ? "result was" : "results were");
+    }
+    sb_text checks = {0};
+    sb_text_add_items(&checks, sb_get(sb_get(head, "settings"), "checks"));
+    if (checks.length > 0) {
+        sb_print_line(out, "Not every check was made: --checks chose %s.", checks.chars);
+    }
+    sb_text_free(&checks);
+    if (sb_get_int(head, "resumed") > 0) {
+        sb_print(out, "Resumed: the journal held %" PRId64 " of the results.\n",
+                 sb_get_int(head, "resumed"));
+    }
+}
+
 static void print_verdict(FILE *out, const cJSON *head, const tally *t) {
     static const char *const left_out[][2] = {{"above_tier", "in higher tiers"},
                                               {"filtered_out", "filtered out"},
@@ -252,6 +289,7 @@ void sb_print_summary(FILE *out, const sb_report *report, const char *program, b
     }
     sb_print(out, "\n");
     print_strength(out, report->head, &t);
+    print_limits(out, report->head, &t);
     sb_print_remarks(out, report->head);
     print_verdict(out, report->head, &t);
     free_groups(&t.kernels);

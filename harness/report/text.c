@@ -35,11 +35,25 @@ void sb_print_line(FILE *out, const char *format, ...) {
 
 void sb_print_environment(FILE *out, const cJSON *environment) {
     static const char *const labels[][2] = {
-        {"driver", "driver"}, {"cuda", "CUDA"}, {"cudnn", "cuDNN"}};
+        {"driver", "driver"}, {"cuda", "CUDA"}, {"cudnn", "cuDNN"}, {"opencl", "OpenCL"}};
     sb_print(out, "samebits %s", sb_get_string(sb_get(environment, "versions"), "samebits"));
+    const cJSON *devices = sb_get(environment, "devices");
+    const char *joint = " on ";
+    int alike = 1;
     const cJSON *device;
-    cJSON_ArrayForEach(device, sb_get(environment, "devices")) {
-        sb_print(out, " on %s", sb_get_string(device, "name"));
+    cJSON_ArrayForEach(device, devices) {
+        const char *name = sb_get_string(device, "name");
+        if (device->next != NULL && sb_get_is(device->next, "name", name)) {
+            alike++;
+            continue;
+        }
+        sb_print(out, "%s", joint);
+        if (alike > 1) {
+            sb_print(out, "%d x ", alike);
+        }
+        sb_print(out, "%s", name);
+        joint = " and ";
+        alike = 1;
     }
     for (size_t i = 0; i < SB_COUNT(labels); i++) {
         const char *version = sb_get_string(environment, labels[i][0]);
@@ -88,9 +102,13 @@ static void print_finding(FILE *out, const cJSON *finding, int64_t runs) {
 void sb_print_result(FILE *out, const cJSON *result, const char *program) {
     static const char plain[] = "samebits";
     bool failed = sb_get_is(result, "status", "fail");
-    sb_print_line(out, "%s %s: %s on %s", failed ? "FAIL" : sb_get_string(result, "status"),
+    char gpu[32] = "";
+    if (sb_get_int(result, "device") != 0) {
+        snprintf(gpu, sizeof gpu, ", GPU %" PRId64, sb_get_int(result, "device"));
+    }
+    sb_print_line(out, "%s %s: %s on %s%s", failed ? "FAIL" : sb_get_string(result, "status"),
                   sb_get_string(result, "case"), sb_get_string(result, "op"),
-                  sb_get_string(result, "kernel"));
+                  sb_get_string(result, "kernel"), gpu);
     const cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         print_finding(out, finding, sb_get_int(result, "runs"));

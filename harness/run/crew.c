@@ -12,16 +12,34 @@
 
 /* Starting up and making a case's inputs are no kernel's doing, so --timeout does not cut them. */
 static const double LEAST_TIME_OUTSIDE_JOBS = 300;
+/* It does cut a plugin's first loading, but importing a framework takes seconds. */
+static const double LEAST_TIME_FOR_IMPORTS = 20;
+static const char LOADING[] = "loading the plugin";
 static const double PATIENCE = 10;
+
+enum { LOOK_MILLISECONDS = 100 };
 
 static void replace(char **text, const char *with) {
     free(*text);
     *text = with ? sb_strdup(with) : NULL;
 }
 
+static bool has_python(const cJSON *setup) {
+    const cJSON *plugin;
+    cJSON_ArrayForEach(plugin, sb_get(setup, "plugins")) {
+        if (sb_glob_matches("*.py", plugin->valuestring)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static double time_limit(const sb_crew *crew, const sb_worker *worker) {
-    bool extend = worker->kernel == NULL && crew->timeout < LEAST_TIME_OUTSIDE_JOBS;
-    return extend ? LEAST_TIME_OUTSIDE_JOBS : crew->timeout;
+    double least = worker->kernel != NULL ? 0 : LEAST_TIME_OUTSIDE_JOBS;
+    if (worker->in_plugin) {
+        least = has_python(crew->setup) ? LEAST_TIME_FOR_IMPORTS : 0;
+    }
+    return crew->timeout < least ? least : crew->timeout;
 }
 
 static void set_deadline(const sb_crew *crew, sb_worker *worker) {
@@ -64,6 +82,7 @@ static void start(sb_crew *crew, sb_worker *worker) {
     sb_message why;
     replace(&worker->phase, NULL);
     worker->waiting_since = 0;
+    worker->in_plugin = false;
     if (sb_worker_start(worker, crew, &why)) {
         set_deadline(crew, worker);
     } else {
@@ -108,7 +127,7 @@ static void bury(sb_crew *crew, sb_worker *worker, const sb_work *work, bool tim
     sb_message how = describe_end(crew, worker, status, timed_out);
     bool killed = !timed_out && was_killed(status);
     if (!was_ready) {
-        crew->plugin_failed = !killed && strstr(how.text, "loading the plugin") != NULL;
+        crew->plugin_failed = !killed && strstr(how.text, LOADING) != NULL;
         fail_to_start(crew, worker, how.text);
     } else if (worker->kernel != NULL && !killed) {
         cJSON *result = cJSON_CreateObject();
@@ -144,15 +163,26 @@ static void welcome(sb_crew *crew, sb_worker *worker, const cJSON *ready) {
         return;
     }
     worker->ready = true;
+    worker->in_plugin = false;
     replace(&worker->phase, NULL);
     if (worker->request != NULL) {
         sb_channel_send(&worker->channel, worker->request);
     }
 }
 
+/* Plugins load after the built-in backends, and the GPU may be opened between their two steps. */
+static void note_phase(const sb_crew *crew, sb_worker *worker, const char *phase) {
+    replace(&worker->phase, phase);
+    if (crew->ready == NULL) {
+        worker->reached_plugins |= strncmp(phase, LOADING, strlen(LOADING)) == 0;
+        worker->in_plugin = worker->reached_plugins && strcmp(phase, "opening the GPU") != 0;
+        set_deadline(crew, worker);
+    }
+}
+
 static void handle(sb_crew *crew, sb_worker *worker, const sb_work *work, cJSON *message) {
     if (sb_get(message, "phase") != NULL) {
-        replace(&worker->phase, sb_get_string(message, "phase"));
+        note_phase(crew, worker, sb_get_string(message, "phase"));
         return;
     }
     if (sb_get(message, "waiting") != NULL) {
@@ -187,32 +217,53 @@ static bool is_busy(const sb_worker *worker) {
     return worker->pid != 0 && (!worker->ready || worker->request != NULL);
 }
 
-static void listen_to_workers(sb_crew *crew, const sb_work *work) {
-    struct pollfd *sockets = sb_calloc(crew->worker_count, sizeof *sockets);
-    for (size_t i = 0; i < crew->worker_count; i++) {
-        const sb_worker *worker = &crew->workers[i];
-        sockets[i] = (struct pollfd){worker->pid ? worker->channel.socket : -1, POLLIN, 0};
+static bool can_go_on(sb_crew *crew) {
+    if (sb_interrupted()) {
+        sb_say(&crew->failure, SB_ERROR, "interrupted");
+    }
+    return crew->failure.text[0] == '\0';
+}
+
+static void hear(sb_crew *crew, sb_worker *worker, const sb_work *work, bool spoke, double now) {
+    if (spoke && !sb_channel_read(&worker->channel)) {
+        bury(crew, worker, work, false);
+    } else if (!spoke && is_busy(worker) && worker->waiting_since == 0 && now > worker->deadline) {
+        bury(crew, worker, work, true);
+    } else if (!spoke && worker->pid != 0 && now > worker->next_look) {
         /* A child that a plugin forked would keep the socket open. What was sent is still read. */
-        if (worker->pid != 0 && sb_worker_has_ended(worker)) {
+        worker->next_look = now + LOOK_MILLISECONDS * 1e-3;
+        if (sb_worker_has_ended(worker)) {
             shutdown(worker->channel.socket, SHUT_RD);
         }
     }
-    bool polled = poll(sockets, crew->worker_count, 100) >= 0;
+    cJSON *message;
+    while (worker->pid != 0 && (message = sb_channel_take(&worker->channel)) != NULL) {
+        handle(crew, worker, work, message);
+        cJSON_Delete(message);
+    }
+}
+
+/* `works` has one item for each crew. */
+static void listen_to_workers(sb_crew *const *crews, size_t count, const sb_work *works) {
+    size_t total = 0;
+    for (size_t c = 0; c < count; c++) {
+        total += crews[c]->worker_count;
+    }
+    struct pollfd *sockets = sb_calloc(total, sizeof *sockets);
+    struct pollfd *socket = sockets;
+    for (size_t c = 0; c < count; c++) {
+        for (size_t i = 0; i < crews[c]->worker_count; i++) {
+            const sb_worker *worker = &crews[c]->workers[i];
+            *socket++ = (struct pollfd){worker->pid ? worker->channel.socket : -1, POLLIN, 0};
+        }
+    }
+    bool polled = poll(sockets, total, LOOK_MILLISECONDS) >= 0;
     /* Taken before any callback runs, so that time spent in one is not held against a worker. */
     double now = sb_now();
-    for (size_t i = 0; i < crew->worker_count && polled; i++) {
-        sb_worker *worker = &crew->workers[i];
-        if (sockets[i].revents == 0) {
-            if (is_busy(worker) && worker->waiting_since == 0 && now > worker->deadline) {
-                bury(crew, worker, work, true);
-            }
-        } else if (!sb_channel_read(&worker->channel)) {
-            bury(crew, worker, work, false);
-        }
-        cJSON *message;
-        while (worker->pid != 0 && (message = sb_channel_take(&worker->channel)) != NULL) {
-            handle(crew, worker, work, message);
-            cJSON_Delete(message);
+    socket = sockets;
+    for (size_t c = 0; c < count && polled; c++) {
+        for (size_t i = 0; i < crews[c]->worker_count; i++) {
+            hear(crews[c], &crews[c]->workers[i], &works[c], socket++->revents != 0, now);
         }
     }
     free(sockets);
@@ -230,92 +281,90 @@ static void enlarge(sb_crew *crew, size_t count) {
     }
 }
 
-static bool can_go_on(sb_crew *crew) {
-    if (sb_interrupted()) {
-        sb_say(&crew->failure, SB_ERROR, "interrupted");
+void sb_crews_open(sb_crew *const *crews, size_t count) {
+    sb_work *none = sb_calloc(count, sizeof *none);
+    for (size_t c = 0; c < count; c++) {
+        enlarge(crews[c], 1);
+        start(crews[c], crews[c]->workers);
     }
-    return crew->failure.text[0] == '\0';
+    for (size_t c = 0; c < count; c++) {
+        while (can_go_on(crews[c]) && !crews[c]->workers->ready && crews[c]->workers->pid != 0) {
+            listen_to_workers(crews, count, none);
+        }
+    }
+    free(none);
 }
 
 bool sb_crew_open(sb_crew *crew) {
-    enlarge(crew, 1);
-    start(crew, crew->workers);
-    while (can_go_on(crew) && !crew->workers->ready) {
-        listen_to_workers(crew, &(sb_work){0});
-    }
+    sb_crews_open(&crew, 1);
     return can_go_on(crew);
 }
 
+/* Gives idle workers their requests, and starts those that are needed. False once all is done. */
+static bool deal(sb_crew *crew, size_t workers, const sb_work *work) {
+    bool in_hand = false;
+    for (size_t i = 0; i < workers; i++) {
+        sb_worker *worker = &crew->workers[i];
+        if (crew->more && worker->ready && worker->request == NULL) {
+            worker->request = work->next(work->context, &worker->tag);
+            crew->more = worker->request != NULL;
+            if (crew->more) {
+                sb_channel_send(&worker->channel, worker->request);
+                set_deadline(crew, worker);
+            }
+        }
+        if (worker->pid == 0 && !worker->dismissed && (crew->more || worker->request != NULL)) {
+            start(crew, worker);
+        }
+        in_hand |= worker->request != NULL;
+    }
+    return crew->more || in_hand;
+}
+
+bool sb_crews_work(sb_crew *const *crews, size_t count, size_t workers, const sb_work *works) {
+    for (size_t c = 0; c < count; c++) {
+        enlarge(crews[c], workers);
+        crews[c]->more = true;
+    }
+    for (;;) {
+        bool busy = false;
+        bool whole = true;
+        for (size_t c = 0; c < count; c++) {
+            bool able = can_go_on(crews[c]);
+            whole &= able;
+            busy |= able && deal(crews[c], workers, &works[c]);
+        }
+        if (!busy) {
+            return whole;
+        }
+        listen_to_workers(crews, count, works);
+    }
+}
+
 bool sb_crew_work(sb_crew *crew, size_t workers, const sb_work *work) {
-    enlarge(crew, workers);
-    bool more = true;
-    while (can_go_on(crew)) {
-        bool in_hand = false;
-        for (size_t i = 0; i < workers; i++) {
-            sb_worker *worker = &crew->workers[i];
-            if (more && worker->ready && worker->request == NULL) {
-                worker->request = work->next(work->context, &worker->tag);
-                more = worker->request != NULL;
-                if (more) {
-                    sb_channel_send(&worker->channel, worker->request);
-                    set_deadline(crew, worker);
-                }
-            }
-            if (worker->pid == 0 && !worker->dismissed && (more || worker->request != NULL)) {
-                start(crew, worker);
-            }
-            in_hand |= worker->request != NULL;
+    return sb_crews_work(&crew, 1, workers, work);
+}
+
+bool sb_crew_has_backend(const sb_crew *crew, const char *name) {
+    const cJSON *backend;
+    cJSON_ArrayForEach(backend, sb_get(crew->ready, "backends")) {
+        if (sb_get_is(backend, "name", name)) {
+            return sb_get_is(backend, "state", "ready");
         }
-        if (!more && !in_hand) {
-            return true;
-        }
-        listen_to_workers(crew, work);
     }
     return false;
 }
 
-typedef struct {
-    cJSON *request, *results;
-    sb_message problem;
-} question;
-
-static cJSON *next_question(void *context, size_t *tag) {
-    question *q = context;
-    cJSON *request = q->request;
-    q->request = NULL;
-    *tag = 0;
-    return request;
-}
-
-static void keep_result(void *context, size_t tag, cJSON *result) {
-    (void)tag;
-    cJSON_AddItemToArray(((question *)context)->results, result);
-}
-
-static void keep_problem(void *context, size_t tag, const char *problem) {
-    (void)tag;
-    sb_say(&((question *)context)->problem, SB_OK, "%s", problem ? problem : "");
-}
-
-cJSON *sb_crew_ask(sb_crew *crew, cJSON *request, sb_message *why) {
-    question q = {request, cJSON_CreateArray(), {""}};
-    sb_work work = {&q, next_question, NULL, keep_result, keep_problem};
-    *why = sb_crew_work(crew, 1, &work) ? q.problem : crew->failure;
-    cJSON_Delete(q.request);
-    if (why->text[0] != '\0') {
-        cJSON_Delete(q.results);
-        return NULL;
-    }
-    return q.results;
-}
-
-void sb_crew_close(sb_crew *crew) {
-    /* Hang up on all of them first, so that they wind down together. */
+void sb_crew_hang_up(sb_crew *crew) {
     for (size_t i = 0; i < crew->worker_count; i++) {
         if (crew->workers[i].pid != 0) {
             sb_channel_close(&crew->workers[i].channel);
         }
     }
+}
+
+void sb_crew_close(sb_crew *crew) {
+    sb_crew_hang_up(crew);
     for (size_t i = 0; i < crew->worker_count; i++) {
         sb_worker *worker = &crew->workers[i];
         if (worker->pid != 0) {

@@ -11,12 +11,13 @@ typedef struct {
     pid_t pid; /* 0 if it is not running */
     sb_channel channel;
     bool ready;
-    bool dismissed; /* it could not start, and others carry on without it */
-    cJSON *request; /* in hand; NULL if idle */
+    bool dismissed;                  /* it could not start, and others carry on without it */
+    bool reached_plugins, in_plugin; /* while the crew's first worker starts up */
+    cJSON *request;                  /* in hand; NULL if idle */
     size_t tag;
     char *kernel; /* of the job under way */
     char *phase;
-    double deadline;
+    double deadline, next_look;
     double waiting_since; /* for its turn on the GPU; 0 if it is not waiting */
 } sb_worker;
 
@@ -29,6 +30,7 @@ typedef struct {
     cJSON *ready;       /* the first worker's ready message */
     sb_message failure; /* why the crew cannot work, if it cannot */
     bool plugin_failed; /* and whether a plugin is to blame */
+    bool more;          /* the work may have more requests */
     sb_worker *workers;
     size_t worker_count;
     int turns; /* see SB_WORKER_TURNS; valid once there are workers */
@@ -53,7 +55,16 @@ bool sb_crew_work(sb_crew *crew, size_t workers, const sb_work *work);
 /* One request's results, as an array; NULL if some job could not run. The crew frees the request.
  */
 cJSON *sb_crew_ask(sb_crew *crew, cJSON *request, sb_message *why);
+/* Tells the workers to end, without waiting, so that several crews wind down together. */
+void sb_crew_hang_up(sb_crew *crew);
 void sb_crew_close(sb_crew *crew);
+/* Whether the crew's workers can use this backend. */
+bool sb_crew_has_backend(const sb_crew *crew, const char *name);
+
+/* The same for several crews at once, each with its own item of `works`. One that fails gets its
+ * `failure`, and the others go on. */
+void sb_crews_open(sb_crew *const *crews, size_t count);
+bool sb_crews_work(sb_crew *const *crews, size_t count, size_t workers, const sb_work *works);
 
 /* After this, SIGINT, SIGTERM and SIGHUP make the crew stop instead of ending the program. */
 void sb_catch_interruptions(void);

@@ -12,10 +12,18 @@ enum { MOST_GPU_WORKERS = 4, MOST_HOST_WORKERS = 16, CASES_PER_WORKER = 16 };
 
 typedef struct {
     sb_session *session;
-    size_t next;
     sb_progress progress;
+    size_t ended; /* cases, counted once for each GPU */
     cJSON *stale_history;
 } execution;
+
+/* One crew's way through the cases. */
+typedef struct {
+    execution *all;
+    size_t crew;
+    int64_t device;
+    size_t next, ended;
+} lane;
 
 cJSON *sb_session_request(const sb_session *session, const char *case_json) {
     cJSON *request = cJSON_Duplicate(session->request, true);
@@ -51,7 +59,7 @@ cJSON *sb_session_complete(sb_session *session, const sb_entry *entry, cJSON *re
     return whole;
 }
 
-void sb_session_record(sb_session *session, size_t rank, const cJSON *result) {
+void sb_session_count(sb_session *session, const cJSON *result) {
     sb_counts *counts = &session->counts;
     int64_t *count = sb_get_is(result, "status", "pass")    ? &counts->pass
                      : sb_get_is(result, "status", "fail")  ? &counts->fail
@@ -72,52 +80,98 @@ void sb_session_record(sb_session *session, size_t rank, const cJSON *result) {
                           sb_get_string(result, "case"), kernel, sb_get_int(result, "runs"),
                           sb_get_int(result, "runs_wanted"));
     }
+}
+
+void sb_session_record(sb_session *session, size_t rank, const cJSON *result) {
+    sb_session_count(session, result);
     sb_journal_result(&session->journal, rank, result);
 }
 
-static const sb_entry *entry_of(const execution *e, size_t tag) {
-    return &e->session->suite.entries[e->session->chosen[tag]];
+static const sb_entry *entry_of(const sb_session *session, size_t tag) {
+    return &session->suite.entries[session->chosen[tag]];
+}
+
+static void count_case(lane *l) {
+    l->ended++;
+    sb_progress_show(&l->all->progress, ++l->all->ended, l->all->session->counts.fail);
 }
 
 static cJSON *next_case(void *context, size_t *tag) {
-    execution *e = context;
-    if (e->next == e->session->chosen_count || e->session->journal.error != 0) {
-        return NULL;
+    static const sb_earlier nothing;
+    lane *l = context;
+    sb_session *session = l->all->session;
+    while (l->next < session->chosen_count && session->journal.error == 0) {
+        *tag = l->next++;
+        const sb_earlier *earlier = session->earlier
+                                        ? &session->earlier[sb_session_rank(session, *tag, l->crew)]
+                                        : &nothing;
+        if (earlier->done) {
+            count_case(l);
+            continue;
+        }
+        cJSON *request = sb_session_request(session, entry_of(session, *tag)->json);
+        const cJSON *kernel;
+        cJSON_ArrayForEach(kernel, earlier->kernels) {
+            sb_append_string(sb_array_at(request, "skip"), kernel->valuestring);
+        }
+        return request;
     }
-    *tag = e->next++;
-    return sb_session_request(e->session, entry_of(e, *tag)->json);
+    return NULL;
 }
 
 static void job_started(void *context, size_t tag, const char *kernel) {
-    execution *e = context;
-    sb_journal_start(&e->session->journal, entry_of(e, tag)->name, kernel);
+    lane *l = context;
+    sb_session *session = l->all->session;
+    sb_journal_start(&session->journal, entry_of(session, tag)->name, kernel, l->device);
 }
 
 static void job_ended(void *context, size_t tag, cJSON *result) {
-    execution *e = context;
-    result = sb_session_complete(e->session, entry_of(e, tag), result);
-    sb_check_for_stale_state(e->session, entry_of(e, tag), result, e->stale_history);
-    if (e->session->settings->shard_count > 0) {
-        sb_set_int(result, "place", (int64_t)e->session->chosen[tag]);
+    lane *l = context;
+    sb_session *session = l->all->session;
+    sb_set_int(result, "device", l->device);
+    result = sb_session_complete(session, entry_of(session, tag), result);
+    sb_check_for_stale_state(session, session->crews[l->crew]->setup, entry_of(session, tag),
+                             result, l->all->stale_history);
+    if (session->settings->shard_count > 0) {
+        sb_set_int(result, "place", (int64_t)session->chosen[tag]);
     }
-    sb_session_record(e->session, tag, result);
+    sb_session_record(session, sb_session_rank(session, tag, l->crew), result);
     cJSON_Delete(result);
 }
 
-static void case_ended(void *context, size_t tag, const char *problem) {
-    execution *e = context;
-    if (problem != NULL) {
-        sb_session_missed(e->session, "case %s: %s", entry_of(e, tag)->name, problem);
+typedef struct {
+    char text[32];
+} label;
+
+/* What begins a sentence about one GPU of several. */
+static label label_of(const lane *l) {
+    label gpu = {""};
+    if (l->all->session->crew_count > 1) {
+        snprintf(gpu.text, sizeof gpu.text, "GPU %" PRId64 ": ", l->device);
     }
-    sb_progress_show(&e->progress, ++e->session->cases_done, e->session->counts.fail);
+    return gpu;
 }
 
+static void case_ended(void *context, size_t tag, const char *problem) {
+    lane *l = context;
+    sb_session *session = l->all->session;
+    const char *name = entry_of(session, tag)->name;
+    if (problem != NULL) {
+        sb_session_missed(session, "%scase %s: %s", label_of(l).text, name, problem);
+    } else if (session->settings->journal != NULL) {
+        sb_journal_done(&session->journal, name, l->device);
+    }
+    count_case(l);
+}
+
+/* For each crew. */
 static size_t worker_count(const sb_session *session) {
     if (session->settings->jobs > 0) {
         return (size_t)session->settings->jobs;
     }
     cpu_set_t cores;
     size_t count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+    count = (count + session->crew_count - 1) / session->crew_count;
     bool on_gpu = sb_get_is(sb_get(session->crew.ready, "gpu"), "state", "ready");
     size_t limits[] = {on_gpu ? MOST_GPU_WORKERS : MOST_HOST_WORKERS,
                        1 + session->chosen_count / CASES_PER_WORKER,
@@ -179,22 +233,43 @@ static void check_that_globs_ran(sb_session *session, const cJSON *globs, const 
     }
 }
 
-void sb_session_run(sb_session *session) {
+static bool run_lanes(sb_session *session) {
     execution e = {.session = session, .stale_history = cJSON_CreateObject()};
-    sb_work work = {&e, next_case, job_started, job_ended, case_ended};
-    sb_survive_failed_writes();
-    sb_progress_begin(&e.progress, session->chosen_count);
-    bool whole = sb_crew_work(&session->crew, worker_count(session), &work);
+    size_t count = session->crew_count;
+    lane *lanes = sb_calloc(count, sizeof *lanes);
+    sb_work *works = sb_calloc(count, sizeof *works);
+    for (size_t i = 0; i < count; i++) {
+        lanes[i] = (lane){&e, i, sb_get_int(session->crews[i]->setup, "device")};
+        works[i] = (sb_work){&lanes[i], next_case, job_started, job_ended, case_ended};
+    }
+    sb_progress_begin(&e.progress, session->chosen_count * count);
+    bool whole = sb_crews_work(session->crews, count, worker_count(session), works);
     sb_progress_end(&e.progress);
+    session->cases_done = session->chosen_count;
+    for (size_t i = 0; i < count; i++) {
+        const char *failure = session->crews[i]->failure.text;
+        if (failure[0] != '\0') {
+            sb_session_missed(session, "%sstopped after %zu of %zu cases: %s",
+                              label_of(&lanes[i]).text, lanes[i].ended, session->chosen_count,
+                              failure);
+        }
+        if (lanes[i].ended < session->cases_done) {
+            session->cases_done = lanes[i].ended;
+        }
+        sb_note_libraries(session->environment, session->crews[i]);
+    }
     cJSON_Delete(e.stale_history);
+    free(lanes);
+    free(works);
+    return whole;
+}
 
+void sb_session_run(sb_session *session) {
+    bool whole = run_lanes(session);
     if (session->journal.error != 0) {
         sb_session_missed(session, "cannot write the journal: %s",
                           strerror(session->journal.error));
-    } else if (!whole) {
-        sb_session_missed(session, "stopped after %zu of %zu cases: %s", session->cases_done,
-                          session->chosen_count, session->crew.failure.text);
-    } else {
+    } else if (whole) {
         check_that_all_ran(session);
         check_that_globs_ran(session, session->settings->filters, "--filter", "case");
         check_that_globs_ran(session, session->settings->ops, "--op", "op");

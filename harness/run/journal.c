@@ -5,15 +5,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <unistd.h>
 
-bool sb_journal_open(sb_journal *journal, const char *path, sb_message *why) {
+static const char FIRST_LINE[] = "{\"format\":";
+static const char RESULT_LINE[] = "{\"result\":";
+static const size_t MOST_LINE_BYTES = (size_t)256 << 20;
+
+/* A record lock, because a worker that is being started must not inherit it. */
+static bool open_locked(sb_journal *journal, const char *path, bool keep, sb_message *why) {
     int file = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : sb_scratch_file();
     *journal = (sb_journal){0};
-    if (file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    if (file >= 0 && fcntl(file, F_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES)) {
         sb_say(why, SB_ERROR, "%s: another run is writing this journal", path);
-    } else if (file < 0 || ftruncate(file, 0) != 0 || !(journal->file = fdopen(file, "w"))) {
+    } else if (file < 0 || (keep ? lseek(file, 0, SEEK_SET) : ftruncate(file, 0)) != 0 ||
+               !(journal->file = fdopen(file, "r+"))) {
         sb_say(why, SB_ERROR, "%s: cannot write the journal: %s",
                path ? path : "the temporary folder", strerror(errno));
     }
@@ -21,6 +27,14 @@ bool sb_journal_open(sb_journal *journal, const char *path, sb_message *why) {
         close(file);
     }
     return journal->file != NULL;
+}
+
+bool sb_journal_open(sb_journal *journal, const char *path, sb_message *why) {
+    return open_locked(journal, path, false, why);
+}
+
+bool sb_journal_reopen(sb_journal *journal, const char *path, sb_message *why) {
+    return open_locked(journal, path, true, why);
 }
 
 void sb_journal_close(sb_journal *journal) {
@@ -44,18 +58,45 @@ static sb_journal_place write_line(sb_journal *journal, const char *before, cons
     return place;
 }
 
-void sb_journal_begin(sb_journal *journal, const cJSON *environment) {
-    char *before = sb_format("{\"format\":%d,\"environment\":", SB_JOURNAL_FORMAT);
-    write_line(journal, before, environment);
-    free(before);
+void sb_journal_cut(sb_journal *journal, int64_t length) {
+    if (journal->error == 0 && (fseeko(journal->file, length, SEEK_SET) != 0 ||
+                                ftruncate(fileno(journal->file), length) != 0)) {
+        journal->error = errno;
+    }
+    journal->length = length;
 }
 
-void sb_journal_start(sb_journal *journal, const char *case_name, const char *kernel) {
+void sb_journal_begin(sb_journal *journal, const cJSON *environment, const cJSON *run) {
+    char *text = sb_json_text(environment);
+    char *before =
+        sb_format("%s%d,\"environment\":%s,\"run\":", FIRST_LINE, SB_JOURNAL_FORMAT, text);
+    sb_journal_cut(journal, 0);
+    write_line(journal, before, run);
+    free(before);
+    free(text);
+}
+
+static void write_event(sb_journal *journal, const char *before, const char *case_name,
+                        const char *kernel, int64_t device) {
     cJSON *job = cJSON_CreateObject();
     sb_set_string(job, "case", case_name);
-    sb_set_string(job, "kernel", kernel);
-    write_line(journal, "{\"start\":", job);
+    if (kernel != NULL) {
+        sb_set_string(job, "kernel", kernel);
+    }
+    if (device != 0) {
+        sb_set_int(job, "device", device);
+    }
+    write_line(journal, before, job);
     cJSON_Delete(job);
+}
+
+void sb_journal_start(sb_journal *journal, const char *case_name, const char *kernel,
+                      int64_t device) {
+    write_event(journal, "{\"start\":", case_name, kernel, device);
+}
+
+void sb_journal_done(sb_journal *journal, const char *case_name, int64_t device) {
+    write_event(journal, "{\"done\":", case_name, NULL, device);
 }
 
 void sb_journal_index(sb_journal *journal, sb_journal_place place) {
@@ -65,7 +106,7 @@ void sb_journal_index(sb_journal *journal, sb_journal_place place) {
 }
 
 void sb_journal_result(sb_journal *journal, size_t rank, const cJSON *result) {
-    sb_journal_place place = write_line(journal, "{\"result\":", result);
+    sb_journal_place place = write_line(journal, RESULT_LINE, result);
     if (journal->error == 0) {
         place.rank = rank;
         sb_journal_index(journal, place);
@@ -104,4 +145,60 @@ cJSON *sb_journal_read_case(sb_journal *journal, size_t *next) {
     } while (++*next < journal->count &&
              journal->results[*next].rank == journal->results[first].rank);
     return results;
+}
+
+/* Adds a line's bytes, without the newline. False if there is none to end it. */
+static bool read_line(FILE *file, sb_text *line) {
+    int c;
+    while ((c = getc_unlocked(file)) != EOF && c != '\n' && c != '\0' &&
+           line->length < MOST_LINE_BYTES) {
+        sb_text_append(line, &(char){(char)c}, 1);
+    }
+    return c == '\n';
+}
+
+cJSON *sb_journal_next(sb_journal *journal, sb_journal_place *place) {
+    sb_text line = {0};
+    bool whole = read_line(journal->file, &line);
+    const char *text = sb_text_view(&line);
+    size_t common = line.length < strlen(FIRST_LINE) ? line.length : strlen(FIRST_LINE);
+    bool torn = !whole && feof(journal->file) &&
+                (journal->length > 0 || strncmp(text, FIRST_LINE, common) == 0);
+    cJSON *item = whole ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
+    *place = (sb_journal_place){0};
+    size_t lead = strlen(RESULT_LINE);
+    if (item != NULL && strncmp(text, RESULT_LINE, lead) == 0 && item->child->next == NULL &&
+        text[line.length - 1] == '}') {
+        *place = (sb_journal_place){0, journal->length + (int64_t)lead, line.length - lead - 1};
+    }
+    journal->length += (int64_t)line.length + 1;
+    if (ferror(journal->file) && journal->error == 0) {
+        journal->error = EIO;
+    }
+    sb_text_free(&line);
+    return item != NULL || torn ? item : cJSON_CreateObject();
+}
+
+const char *sb_fault_in_result(const cJSON *result) {
+    const cJSON *findings = sb_get(result, "findings");
+    const cJSON *digests = sb_get(result, "digests");
+    if (!cJSON_IsObject(result)) {
+        return "is not an object";
+    }
+    if (!cJSON_IsString(sb_get(result, "case")) || !cJSON_IsString(sb_get(result, "kernel"))) {
+        return "needs a \"case\" and a \"kernel\", as text";
+    }
+    if (!sb_get_is(result, "status", "pass") && !sb_get_is(result, "status", "fail") &&
+        !sb_get_is(result, "status", "known") && !sb_get_is(result, "status", "unsupported")) {
+        return "needs a \"status\": pass, fail, known or unsupported";
+    }
+    if (findings != NULL && !sb_is_list_of(findings, cJSON_IsObject)) {
+        return "has \"findings\" that are not a list of objects";
+    }
+    bool all_text = digests == NULL || cJSON_IsObject(digests);
+    const cJSON *digest;
+    cJSON_ArrayForEach(digest, digests) {
+        all_text = all_text && cJSON_IsString(digest);
+    }
+    return all_text ? NULL : "has \"digests\" that are not an object of text";
 }

@@ -1,8 +1,9 @@
 /* The one record of a run: a JSON object a line, written as things happen.
  *
- *   {"format": 1, "environment": ...}            first
- *   {"start": {"case", "kernel"}}                when a job starts
- *   {"result": RESULT}                           when it ends
+ *   {"format": 1, "environment": ..., "run": ...}   first; "run" is what --resume compares
+ *   {"start": {"case", "kernel", "device"}}         when a job starts; device 0 is left out
+ *   {"result": RESULT}                              when it ends
+ *   {"done": {"case", "device"}}                    when all of a case's jobs have a result
  *
  * Reports read the results back from it, so they are never all in memory. */
 #ifndef SB_RUN_JOURNAL_H
@@ -27,13 +28,16 @@ typedef struct {
     bool sorted;
 } sb_journal;
 
-/* With `path` NULL, the journal is a temporary file with no name. */
+/* Locks the file and empties it. With `path` NULL, the journal is a temporary file with no name. */
 bool sb_journal_open(sb_journal *journal, const char *path, sb_message *why);
 void sb_journal_close(sb_journal *journal);
 
-void sb_journal_begin(sb_journal *journal, const cJSON *environment);
-void sb_journal_start(sb_journal *journal, const char *case_name, const char *kernel);
+/* Starts the file anew with its first line. */
+void sb_journal_begin(sb_journal *journal, const cJSON *environment, const cJSON *run);
+void sb_journal_start(sb_journal *journal, const char *case_name, const char *kernel,
+                      int64_t device);
 void sb_journal_result(sb_journal *journal, size_t rank, const cJSON *result);
+void sb_journal_done(sb_journal *journal, const char *case_name, int64_t device);
 /* Adds a result that is in the file already. */
 void sb_journal_index(sb_journal *journal, sb_journal_place place);
 
@@ -41,5 +45,18 @@ void sb_journal_index(sb_journal *journal, sb_journal_place place);
 cJSON *sb_journal_read(sb_journal *journal, size_t n);
 /* The results from the *next-th on that belong to one case, as an array. Advances *next. */
 cJSON *sb_journal_read_case(sb_journal *journal, size_t *next);
+
+/* To go on with a journal: reopen it, take its lines, and cut it where the sound ones end. */
+
+/* Locks the file, or makes it if there is none. */
+bool sb_journal_reopen(sb_journal *journal, const char *path, sb_message *why);
+/* The next line, for the caller to free; journal->length moves past it. NULL at the end, and for a
+ * last line that was not written whole. Any other line that is not JSON gives an empty object.
+ * `place` gets where a result lies, and a length of 0 for any other line. */
+cJSON *sb_journal_next(sb_journal *journal, sb_journal_place *place);
+void sb_journal_cut(sb_journal *journal, int64_t length);
+
+/* What is wrong with a result that was read from a file, as "is not an object"; NULL if nothing. */
+const char *sb_fault_in_result(const cJSON *result);
 
 #endif

@@ -1,6 +1,8 @@
 harness_sources += files(
+  'ask.c',
   'channel.c',
   'crew.c',
+  'devices.c',
   'environment.c',
   'execute.c',
   'fixture.c',
@@ -11,7 +13,9 @@ harness_sources += files(
   'process.c',
   'repeats.c',
   'reproduce.c',
+  'resume.c',
   'session.c',
+  'settings.c',
   'shard.c',
   'site.c',
   'stale.c',

@@ -11,6 +11,7 @@
  * Supervisor, for each case, a request:
  *   case       the case's JSON, as a string
  *   kernels    globs that choose the kernels; all of them if absent
+ *   checks     the optional checks to make; all of them if absent
  *   skip       kernels that are done already
  *   repeats    overrides the case's; for host kernels, host_repeats overrides both
  *   timeout    the seconds that one job may take

@@ -25,7 +25,7 @@ static void add_backend(sb_text *text, const sb_session *session, const char *ke
             bool is_plugin = sb_get(backend, "plugin") != NULL;
             add_option(text, is_plugin ? "--plugin" : "--backend",
                        is_plugin ? sb_get_string(backend, "plugin") : name);
-            if (sb_get(session->setup, name) != NULL && !is_plugin) {
+            if (sb_get(session->setup, is_plugin ? "cudnn" : name) != NULL) {
                 add_option(text, "--cudnn", session->settings->cudnn);
             }
         }
@@ -33,9 +33,10 @@ static void add_backend(sb_text *text, const sb_session *session, const char *ke
     add_option(text, "--kernel", kernel);
 }
 
-static void add_settings(sb_text *text, const sb_settings *settings, bool needs_seed) {
-    if (settings->device != 0) {
-        sb_text_add(text, " --device %" PRId64, settings->device);
+static void add_settings(sb_text *text, const sb_settings *settings, const cJSON *result,
+                         bool needs_seed) {
+    if (sb_get_int(result, "device") != 0) {
+        sb_text_add(text, " --device %" PRId64, sb_get_int(result, "device"));
     }
     if (settings->repeats != 0) {
         sb_text_add(text, " --repeat %" PRId64, settings->repeats);
@@ -50,12 +51,12 @@ static void add_settings(sb_text *text, const sb_settings *settings, bool needs_
 
 /* A fault that needs the jobs before it shows only in a run of them, in one worker. */
 static void add_run_of_op(sb_text *text, const sb_session *session, const sb_entry *entry,
-                          const char *kernel) {
+                          const cJSON *result) {
     const sb_settings *settings = session->settings;
     sb_text_add(text, "samebits run --jobs 1 --tier %s --op %s", sb_tier_name(settings->tier),
                 entry->op->name);
-    add_backend(text, session, kernel);
-    add_settings(text, settings, true);
+    add_backend(text, session, sb_get_string(result, "kernel"));
+    add_settings(text, settings, result, true);
     if (settings->paths != NULL) {
         sb_text_add(text, " --");
     }
@@ -70,7 +71,7 @@ char *sb_reproduce_command(const sb_session *session, const sb_entry *entry, con
     const char *kernel = sb_get_string(result, "kernel");
     sb_text text = {0};
     if (sb_get_flag(result, "needs_earlier_jobs")) {
-        add_run_of_op(&text, session, entry, kernel);
+        add_run_of_op(&text, session, entry, result);
         return sb_text_take(&text);
     }
     sb_text operands = {0};
@@ -83,7 +84,7 @@ char *sb_reproduce_command(const sb_session *session, const sb_entry *entry, con
     sb_text_add(&text, "samebits triage%s%s", like_an_option ? "" : " ",
                 like_an_option ? "" : sb_text_view(&operands));
     add_backend(&text, session, kernel);
-    add_settings(&text, session->settings, !entry->own_seed);
+    add_settings(&text, session->settings, result, !entry->own_seed);
     if (sb_get_is(cJSON_GetArrayItem(sb_get(result, "findings"), 0), "kind", "timeout")) {
         sb_text_add(&text, " --timeout %g", session->settings->timeout);
     }

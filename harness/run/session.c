@@ -2,6 +2,7 @@
 #include "harness/run/session.h"
 
 #include "harness/base/paths.h"
+#include "harness/case/json.h"
 #include "harness/run/lab.h"
 
 #include <glob.h>
@@ -201,13 +202,55 @@ static sb_exit check_backends(sb_session *session) {
     return exit;
 }
 
+/* A machine's OpenCL is often half installed, and may end the worker that merely looks at it. */
+static bool open_crew(sb_session *session) {
+    sb_crew *crew = &session->crew;
+    bool opened = sb_crew_open(crew);
+    if (opened || session->settings->backends != NULL || sb_interrupted() ||
+        strstr(crew->failure.text, "opening the backend opencl") == NULL) {
+        return opened;
+    }
+    char *warning = sb_format("opencl did not run: %s", crew->failure.text);
+    sb_append_string(session->warnings, warning);
+    free(warning);
+    cJSON *backends = sb_get(session->setup, "backends");
+    for (int i = cJSON_GetArraySize(backends) - 1; i >= 0; i--) {
+        if (strcmp(cJSON_GetArrayItem(backends, i)->valuestring, "opencl") == 0) {
+            cJSON_DeleteItemFromArray(backends, i);
+        }
+    }
+    sb_crew_close(crew);
+    crew->failure.text[0] = '\0';
+    return sb_crew_open(crew);
+}
+
+static cJSON *make_request(const sb_session *session) {
+    const sb_settings *settings = session->settings;
+    cJSON *request = cJSON_CreateObject();
+    sb_set_int(request, "repeats", settings->repeats);
+    sb_set_measure(request, "timeout", settings->timeout);
+    sb_set_flag(request, "escalate", settings->tier > SB_SMOKE);
+    if (settings->checks != NULL) {
+        sb_set(request, "checks", cJSON_Duplicate(settings->checks, true));
+    }
+    if (settings->kernels != NULL) {
+        sb_set(request, "kernels", cJSON_Duplicate(settings->kernels, true));
+    }
+    /* A CPU that stands in for an OpenCL GPU would take most of a plain run's time. */
+    if (session->shipped && session->chosen_count > 1 && settings->backends == NULL &&
+        settings->repeats == 0 && sb_get_is(session->environment, "opencl_type", "cpu")) {
+        sb_set_int(request, "host_repeats", 5);
+    }
+    return request;
+}
+
 sb_exit sb_session_open(sb_session *session) {
     const sb_settings *settings = session->settings;
     begin(session);
     sb_catch_interruptions();
     session->crew.setup = session->setup = make_setup(settings, session->specimens_by_default);
     session->crew.timeout = settings->timeout;
-    if (!sb_crew_open(&session->crew)) {
+    if (!open_crew(session)) {
         fprintf(stderr, "samebits: %s\n", session->crew.failure.text);
         return session->crew.plugin_failed ? SB_EXIT_USAGE : SB_EXIT_INCOMPLETE;
     }
@@ -221,21 +264,19 @@ sb_exit sb_session_open(sb_session *session) {
                 sb_get_string(scalar, "reason"));
         return SB_EXIT_INCOMPLETE;
     }
+    session->environment = sb_describe_environment(&session->crew);
+    sb_open_devices(session);
+    sb_survive_failed_writes();
     sb_message why;
-    if (!sb_journal_open(&session->journal, settings->journal, &why)) {
-        fprintf(stderr, "samebits: %s\n", why.text);
+    if (!sb_begin_journal(session, &why)) {
+        sb_text line = {0};
+        sb_text_add_mistake(&line, "samebits", 0, why.text);
+        fputs(sb_text_view(&line), stderr);
+        sb_text_free(&line);
         return settings->journal ? SB_EXIT_USAGE : SB_EXIT_INCOMPLETE;
     }
-    session->environment = sb_describe_environment(session->crew.ready);
-    sb_journal_begin(&session->journal, session->environment);
 
-    session->request = cJSON_CreateObject();
-    sb_set_int(session->request, "repeats", settings->repeats);
-    sb_set_measure(session->request, "timeout", settings->timeout);
-    sb_set_flag(session->request, "escalate", settings->tier > SB_SMOKE);
-    if (settings->kernels != NULL) {
-        sb_set(session->request, "kernels", cJSON_Duplicate(settings->kernels, true));
-    }
+    session->request = make_request(session);
     return SB_EXIT_OK;
 }
 
@@ -246,6 +287,8 @@ sb_exit sb_session_verdict(const sb_session *session) {
 }
 
 void sb_session_close(sb_session *session) {
+    sb_forget_earlier(session);
+    sb_close_devices(session);
     sb_crew_close(&session->crew);
     sb_journal_close(&session->journal);
     sb_known_free(&session->known);

@@ -18,6 +18,13 @@ typedef struct {
     int64_t pass, fail, known, unsupported;
 } sb_counts;
 
+/* What an earlier run left of one case on one device. */
+typedef struct {
+    bool done;
+    cJSON *kernels;  /* that have a result, if it is not done */
+    char *under_way; /* the kernel that had started */
+} sb_earlier;
+
 /* Set the first group of fields, and zero the rest. */
 typedef struct {
     const sb_settings *settings;
@@ -33,8 +40,12 @@ typedef struct {
 
     cJSON *setup;
     sb_crew crew;
+    sb_crew **crews; /* one for each GPU in use, and `crew` is the first */
+    size_t crew_count;
     cJSON *environment;
     sb_journal journal;
+    sb_earlier *earlier; /* by rank; NULL unless a journal was resumed */
+    size_t resumed;      /* results that it held */
     /* Members that every request gets; a command may add to them after opening. */
     cJSON *request;
 
@@ -55,6 +66,9 @@ void sb_session_close(sb_session *session);
 /* The exit code that the results call for. */
 sb_exit sb_session_verdict(const sb_session *session);
 
+/* The report's "settings", for the caller to free. */
+cJSON *sb_describe_settings(const sb_session *session);
+
 /* Pieces of sb_session_run, for commands that run cases of their own. */
 
 /* A request for one case. */
@@ -69,15 +83,30 @@ __attribute__((format(printf, 2, 3))) void sb_session_missed(sb_session *session
 
 /* For the session's own files. */
 
+/* Where the results of the tag-th chosen case, from one of the crews, come in the report. */
+static inline size_t sb_session_rank(const sb_session *session, size_t tag, size_t crew) {
+    return tag * session->crew_count + crew;
+}
+/* execute.c: the counting half of sb_session_record. */
+void sb_session_count(sb_session *session, const cJSON *result);
+/* devices.c: fills `crews`, once `crew` is open, and holds it to --expect-devices. */
+void sb_open_devices(sb_session *session);
+void sb_close_devices(sb_session *session);
+/* resume.c: opens the journal, and with --resume takes over what it holds. */
+bool sb_begin_journal(sb_session *session, sb_message *why);
+void sb_forget_earlier(sb_session *session);
 /* shard.c: narrows `chosen` to the settings' shard. */
 void sb_keep_shard(sb_session *session);
-/* environment.c: the report's "environment", from a worker's ready message. */
-cJSON *sb_describe_environment(const cJSON *ready);
+/* environment.c: the report's "environment", from an open crew; another crew's GPU; and the
+ * libraries that a crew's workers have loaded by now. */
+cJSON *sb_describe_environment(const sb_crew *crew);
+void sb_note_device(cJSON *environment, const sb_crew *crew);
+void sb_note_libraries(cJSON *environment, const sb_crew *crew);
 /* reproduce.c: the command that reproduces one result. The caller frees it. */
 char *sb_reproduce_command(const sb_session *session, const sb_entry *entry, const cJSON *result);
 /* stale.c: reruns a wrong job in a new worker, to see whether earlier jobs are to blame. `history`
  * is an object, empty at first, that limits how often. */
-void sb_check_for_stale_state(sb_session *session, const sb_entry *entry, cJSON *result,
-                              cJSON *history);
+void sb_check_for_stale_state(sb_session *session, const cJSON *setup, const sb_entry *entry,
+                              cJSON *result, cJSON *history);
 
 #endif

@@ -13,28 +13,29 @@ typedef struct {
     const char *cudnn;
     cJSON *cudnns; /* every --cudnn, for compare */
     int64_t device;
-    bool all_devices;
     int64_t expect_devices;
-    int64_t jobs; /* workers; 0 to choose */
+    int64_t jobs; /* workers for each GPU; 0 to choose */
     double timeout;
+    bool all_devices;
     bool exact_allocations;
 
-    cJSON *filters, *ops, *kernels;
     sb_tier tier;
+    cJSON *filters, *ops, *kernels;
+    cJSON *checks;              /* the optional ones to make; NULL for all */
     int64_t shard, shard_count; /* from 1; both 0 for everything */
     int64_t repeats;            /* 0 for each case's own */
-    bool has_seed;
     uint64_t seed;
+    bool has_seed;
 
-    cJSON *known;
     bool strict;
+    cJSON *known;
 
     const char *baseline;
     cJSON *fail_on, *expect_change;
 
     const char *journal;
-    bool resume;
     const char *report, *junit, *markdown, *html;
+    bool resume;
     bool verbose;
 
     /* Of single commands. */

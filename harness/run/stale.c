@@ -26,8 +26,9 @@ static bool could_be_stale(const cJSON *result) {
              sb_get_int(first, "runs") == sb_get_int(result, "runs")));
 }
 
-static bool is_clean_alone(sb_session *session, const char *case_json, const char *kernel) {
-    sb_crew crew = {.setup = session->setup, .timeout = session->crew.timeout};
+static bool is_clean_alone(sb_session *session, const cJSON *setup, const char *case_json,
+                           const char *kernel) {
+    sb_crew crew = {.setup = setup, .timeout = session->crew.timeout};
     cJSON *request = sb_session_request(session, case_json);
     sb_set_flag(request, "plain", true);
     sb_set_flag(request, "peers", false);
@@ -43,18 +44,18 @@ static bool is_clean_alone(sb_session *session, const char *case_json, const cha
     return clean;
 }
 
-void sb_check_for_stale_state(sb_session *session, const sb_entry *entry, cJSON *result,
-                              cJSON *history) {
+void sb_check_for_stale_state(sb_session *session, const cJSON *setup, const sb_entry *entry,
+                              cJSON *result, cJSON *history) {
     const char *related = sb_get_string(sb_get(result, "findings")->child, "related_case");
     if ((session->chosen_count < 2 && related[0] == '\0') || !could_be_stale(result)) {
         return;
     }
     const char *kernel = sb_get_string(result, "kernel");
-    char *key = sb_format("%s %s", entry->op->name, kernel);
+    char *key = sb_format("%s %s %g", entry->op->name, kernel, sb_get_number(setup, "device"));
     int64_t earlier = sb_get_int(history, key);
     bool stale = earlier == CONVINCING ||
                  (earlier != NOT_STALE &&
-                  is_clean_alone(session, related[0] ? related : entry->json, kernel));
+                  is_clean_alone(session, setup, related[0] ? related : entry->json, kernel));
     sb_set_int(history, key, !stale ? NOT_STALE : earlier + (earlier < CONVINCING));
     free(key);
     if (!stale) {

@@ -44,7 +44,7 @@ def test_the_report_has_its_fixed_names(sb, rows, mine):
 def test_every_member_is_documented(sb, rows, mine):
     def keys(item):
         if isinstance(item, dict):
-            return set(item).union(*(keys(v) for k, v in item.items() if k != "digests"))
+            return set(item).union(*(keys(v) for k, v in item.items() if k not in ("digests", "variables")))
         return set().union(*map(keys, item)) if isinstance(item, list) else set()
 
     variants = mine("wrong", "varies", "overruns", "unpromised_varies", "declines", "crashes")
@@ -57,8 +57,9 @@ def test_the_journal_holds_the_reports_results(sb, rows, mine):
     outcome = sb.run(rows, *mine("crashes"), "--journal", "journal", code=1)
     head, *lines = map(json.loads, (sb.folder / "journal").read_text().splitlines())
     assert head["environment"] == outcome.report["environment"]
-    assert [line["start"]["case"] for line in lines[::2]] == ["before", "unlucky", "after"]
-    assert [line["result"] for line in lines[1::2]] == outcome.results
+    assert [line["start"]["case"] for line in lines[::3]] == ["before", "unlucky", "after"]
+    assert [line["result"] for line in lines[1::3]] == outcome.results
+    assert [line["done"]["case"] for line in lines[2::3]] == ["before", "unlucky", "after"]
 
 
 @pytest.mark.parametrize("option", ["--report", "--journal"])

@@ -194,5 +194,5 @@ def test_a_killed_run_leaves_its_journal_and_no_worker(sb, rows, mine):
     sb.finish(process, timeout=30)
     assert_no_process_is_left(sb)
     lines = [json.loads(line) for line in journal.read_text().splitlines()]
-    assert [next(iter(line)) for line in lines] == ["format", "start", "result", "start"]
+    assert [next(iter(line)) for line in lines] == ["format", "start", "result", "done", "start"]
     assert lines[-1]["start"] == {"case": "unlucky", "kernel": "mine/hangs"}

@@ -1,0 +1,83 @@
+/* A softmax for the GPUs of mock_device.c. Each variable names the GPU that misbehaves:
+ *
+ *   CARD_WRONG  gives a wrong element
+ *   CARD_LOST   is lost on rows of 7
+ *   CARD_WAITS  waits until GPU 1 has run something */
+#include <samebits/plugin.h>
+
+#include <math.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int gpu;
+
+static bool is_this_one(const char *variable) {
+    return getenv(variable) != NULL && strtol(getenv(variable), NULL, 10) == gpu;
+}
+
+static void mark(const char *what) {
+    char name[32];
+    snprintf(name, sizeof name, "%s-%d", what, gpu);
+    FILE *file = fopen(name, "w");
+    if (file != NULL) {
+        fclose(file);
+    }
+}
+
+static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_plan *plan,
+                         sb_message *why) {
+    (void)kernel;
+    (void)plan;
+    const sb_param *dims = sb_param_named(problem, "dims");
+    bool rows = dims->count == 1 && dims->ints[0] == problem->tensors[0].rank - 1;
+    return rows ? SB_OK : sb_say(why, SB_UNSUPPORTED, "only the last dim");
+}
+
+static sb_status run(const sb_call *call, sb_message *why) {
+    (void)why;
+    const float *x = sb_data(call, "x");
+    float *y = sb_data(call, "y");
+    const sb_tensor *tensor = &call->problem->tensors[0];
+    int64_t length = tensor->shape[tensor->rank - 1];
+    if (is_this_one("CARD_LOST") && length == 7) {
+        mark("lost");
+        raise(SIGSEGV);
+    }
+    while (is_this_one("CARD_WAITS") && access("ran-1", F_OK) != 0) {
+        usleep(1000);
+    }
+    for (int64_t start = 0; start < sb_element_count(tensor); start += length) {
+        double sum = 0;
+        for (int64_t i = start; i < start + length; i++) {
+            sum += exp((double)x[i]);
+        }
+        for (int64_t i = start; i < start + length; i++) {
+            y[i] = (float)(exp((double)x[i]) / sum);
+        }
+    }
+    y[0] += is_this_one("CARD_WRONG") ? 0.5F : 0;
+    if (getenv("CARD_WAITS") != NULL) {
+        mark("ran");
+    }
+    return SB_OK;
+}
+
+static void list(const sb_problem *problem, sb_kernel_sink *sink) {
+    (void)problem;
+    sb_offer(sink, &(sb_kernel){.op = "softmax", .variant = "rows", .prepare = prepare, .run = run},
+             1);
+}
+
+static sb_status open_backend(const sb_setup *setup, sb_message *why) {
+    (void)why;
+    gpu = setup->device;
+    return SB_OK;
+}
+
+const sb_backend *samebits_backend(void) {
+    static const sb_backend backend = {SB_ABI_VERSION, sizeof backend, "card",
+                                       SB_CUDA,        open_backend,   list};
+    return &backend;
+}

@@ -1,0 +1,46 @@
+/* Stands in for the CUDA device module, with MOCK_GPUS GPUs that compute on the host.
+ *
+ *   MOCK_BROKEN    this GPU cannot be opened
+ *   MOCK_CRASHING  opening this one kills the process
+ *   MOCK_SMALL     this one has no memory to give
+ *
+ * A file named lost-N makes GPU N unusable from then on. */
+#include "harness/device/device.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int number(const char *variable) {
+    const char *value = getenv(variable);
+    return value ? (int)strtol(value, NULL, 10) : -1;
+}
+
+static void *allocate_nothing(size_t bytes) {
+    (void)bytes;
+    return NULL;
+}
+
+sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_message *why) {
+    char text[32];
+    if (number("MOCK_GPUS") < 1) {
+        return sb_say(why, SB_UNSUPPORTED, "no NVIDIA driver was found");
+    }
+    setup->record(setup->recorder, "device_count", getenv("MOCK_GPUS"));
+    if (setup->device == number("MOCK_CRASHING")) {
+        raise(SIGSEGV);
+    }
+    snprintf(text, sizeof text, "lost-%d", setup->device);
+    if (setup->device == number("MOCK_BROKEN") || access(text, F_OK) == 0) {
+        return sb_say(why, SB_ERROR, "it has fallen off the bus");
+    }
+    snprintf(text, sizeof text, "GPU-%d", setup->device);
+    setup->record(setup->recorder, "device.name", "Mock 100");
+    setup->record(setup->recorder, "device.uuid", text);
+    setup->record(setup->recorder, "driver", getenv("MOCK_DRIVER") ? getenv("MOCK_DRIVER") : "1.0");
+    *device = *sb_host_device();
+    if (setup->device == number("MOCK_SMALL")) {
+        device->allocate = allocate_nothing;
+    }
+    return SB_OK;
+}

@@ -1,0 +1,123 @@
+"""--device and --expect-devices, on a copy of the program whose device module is a mock."""
+
+import shlex
+import shutil
+import subprocess
+
+import pytest
+from conftest import PLUGINS, PROGRAM, ROOT
+
+CASES = ["before", "unlucky", "after"]
+
+
+@pytest.fixture(scope="session")
+def mock_install(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("install")
+    modules = prefix / "lib/samebits"
+    modules.mkdir(parents=True)
+    (prefix / "bin").mkdir()
+    shutil.copy(PROGRAM.parent / "kernels/cpu/cpu.so", modules)
+    flags = ["-std=c11", "-D_GNU_SOURCE", "-shared", "-fPIC", "-fopenmp"]
+    flags += [f"-I{ROOT}", f"-I{ROOT}/kernels/include", "-o", modules / "device-cuda.so"]
+    sources = [PLUGINS / "mock_device.c", ROOT / "harness/device/host.c"]
+    cjson = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libcjson"], text=True)
+    sources += [ROOT / "harness/base/base.c", *cjson.split(), "-lm"]
+    subprocess.run(["cc", "-DXXH_NO_INLINE_HINTS", *flags, *sources], check=True)
+    return shutil.copy(PROGRAM, prefix / "bin")
+
+
+@pytest.fixture
+def run(sb, rows, plugin, mock_install, no_gpu):
+    """run("--device", "all", code=0, MOCK_GPUS=2)"""
+    sb.program = mock_install
+
+    def on_mock(*args, code, **variables):
+        env = no_gpu | {name: str(value) for name, value in ({"MOCK_GPUS": 3} | variables).items()}
+        return sb.run(rows, "--plugin", plugin("card"), "--repeat", 4, *args, code=code, env=env)
+
+    return on_mock
+
+
+def jobs(outcome):
+    return [(r["case"], r["device"]) for r in outcome.results]
+
+
+def test_every_job_runs_on_every_gpu_at_once(run):
+    outcome = run("--device", "all", "--expect-devices", 3, "--timeout", 20, code=0, CARD_WAITS=0)
+    assert jobs(outcome) == [(case, gpu) for case in CASES for gpu in range(3)]
+    devices = outcome.report["environment"]["devices"]
+    assert [(d["index"], d["uuid"]) for d in devices] == [(n, f"GPU-{n}") for n in range(3)]
+    assert outcome.report["cases"]["run"] == 3
+    assert " on 3 x Mock 100, driver 1.0" in outcome.out
+
+
+def test_a_faulty_gpu_is_named_and_reproduced(run):
+    outcome = run("--device", "all", code=1, CARD_WRONG=2)
+    assert {r["device"] for r in outcome.results if r["status"] == "fail"} == {2}
+    assert "FAIL before: softmax on card/rows, GPU 2" in outcome.out
+    failure = outcome.result(case="before", device=2)
+    assert failure["findings"][0]["cause"] != "stale_state"
+    words = shlex.split(failure["reproduce"])
+    assert words[words.index("--device") + 1] == "2"
+
+
+def test_one_gpu_of_several(run):
+    outcome = run("--device", 1, "--expect-devices", 3, code=0, CARD_WRONG=0)
+    assert jobs(outcome) == [(case, 1) for case in CASES]
+    assert [d["uuid"] for d in outcome.report["environment"]["devices"]] == ["GPU-1"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "gpu", "complaint"),
+    [
+        ("MOCK_BROKEN", 1, "GPU 1 cannot be used: it has fallen off the bus"),
+        ("MOCK_BROKEN", 0, "card did not run: it has fallen off the bus"),
+        ("MOCK_CRASHING", 2, "GPU 2 cannot be used: the worker died of signal 11"),
+        ("MOCK_SMALL", 1, "GPU 1: case before: card/rows: out of GPU memory"),
+    ],
+)
+def test_an_unusable_gpu_exits_3_and_the_others_finish(run, fault, gpu, complaint):
+    outcome = run("--device", "all", code=3, **{fault: gpu})
+    assert complaint in outcome.report["incomplete"][0]
+    assert jobs(outcome) == [(case, n) for case in CASES for n in range(3) if n != gpu]
+    assert outcome.report["environment"]["driver"] == "1.0"
+
+
+def test_a_gpu_that_is_lost_stops_alone_and_can_be_resumed(sb, run):
+    args = ["--device", "all", "--journal", "j", "--resume"]
+    outcome = run(*args, code=1, CARD_LOST=1)
+    assert ("after", 1) not in jobs(outcome)
+    assert outcome.report["summary"]["pass"] == 7
+    assert outcome.report["incomplete"][0].startswith("GPU 1: stopped after 1 of 3 cases")
+    assert "devices was" in run(*args, code=2).err
+    (sb.folder / "lost-1").unlink()
+    assert 'driver was "1.0", and is "2.0"' in run(*args, code=2, MOCK_DRIVER="2.0").err
+    resumed = run(*args, code=1)
+    assert jobs(resumed) == [(case, gpu) for case in CASES for gpu in range(3)]
+    assert resumed.kinds(case="unlucky", device=1) == ["crash"]
+    assert (resumed.report["resumed"], resumed.report["incomplete"]) == (8, [])
+
+
+@pytest.mark.parametrize(
+    ("variables", "complaint"),
+    [
+        ({"MOCK_GPUS": 2}, "but 2 GPUs are usable"),
+        ({"MOCK_BROKEN": 2}, "but 2 GPUs are usable; GPU 2: it has fallen off the bus"),
+        ({"MOCK_GPUS": 0}, "but 0 GPUs are usable: no NVIDIA driver was found"),
+    ],
+)
+def test_fewer_gpus_than_expected_exits_3(run, variables, complaint):
+    outcome = run("--expect-devices", 3, code=3, **variables)
+    assert f"--expect-devices 3, {complaint}" in outcome.report["incomplete"]
+
+
+def test_with_no_gpu_in_use(sb, rows):
+    outcome = sb.run(rows, "--backend=cpu", "--device=all", code=0)
+    assert jobs(outcome) == [(case, 0) for case in CASES]
+    for command in (["run", rows], ["doctor"]):
+        assert "uses one" in sb(*command, "--backend=cpu", "--expect-devices=1", code=3).out
+
+
+@pytest.mark.parametrize("command", ["triage", "bench"])
+def test_some_commands_take_one_gpu(sb, rows, command):
+    assert "takes a number" in sb(command, rows, "--device=all", code=2).err

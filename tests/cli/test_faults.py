@@ -1,0 +1,75 @@
+"""Faults around a run: plugins that never load, and files that must not be lost."""
+
+import ctypes
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+
+CPU = ["--backend", "cpu"]
+
+
+@pytest.mark.parametrize(
+    ("macros", "code", "phase"),
+    [([], 2, "loading the plugin"), (["IN_OPEN"], 3, "opening the backend stuck")],
+)
+def test_a_plugin_that_hangs_at_the_start_gets_only_the_timeout(
+    sb, rows, plugin, macros, code, phase
+):
+    args = ["--plugin", plugin("stuck", *macros), "--timeout", 0.5]
+    outcome = sb.run(rows, *args, code=code, timeout=30)
+    assert f"within 0.5 s (see --timeout), while {phase}" in outcome.err
+
+
+def test_an_interruption_while_a_plugin_loads_keeps_the_old_report(sb, rows, plugin):
+    old = sb.folder / sb.write("old.json", "old")
+    process = sb.start("run", rows, "--plugin", plugin("stuck"), "--report", old.name)
+    time.sleep(0.2)
+    process.send_signal(signal.SIGTERM)
+    assert sb.finish(process, timeout=30).code in (3, -signal.SIGTERM)
+    assert old.read_text() == "old"
+
+
+def test_two_runs_in_one_folder_leave_one_whole_report(sb, rows):
+    runs = [sb.start("run", rows, *CPU, "--seed", n, "--report", "r.json") for n in range(4)]
+    for process in runs:
+        sb.finish(process, code=0)
+    assert len(json.loads((sb.folder / "r.json").read_text())["results"]) == 3
+    assert sorted(path.name for path in sb.folder.iterdir()) == ["r.json", "rows.json"]
+
+
+def test_a_replaced_report_keeps_its_link_and_its_permissions(sb, rows):
+    target = sb.folder / sb.write("kept/real.json", "old")
+    target.chmod(0o640)
+    (sb.folder / "link.json").symlink_to(target)
+    sb("run", rows, *CPU, "--report", "link.json", code=0)
+    assert (sb.folder / "link.json").is_symlink()
+    assert json.loads(target.read_text())["exit"] == 0
+    assert target.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_read_only_report_is_refused(sb, rows):
+    def give_up_roots_right_to_write():
+        capbset_drop, dac_override = 24, 1
+        ctypes.CDLL(None).prctl(capbset_drop, ctypes.c_ulong(dac_override))
+
+    (sb.folder / sb.write("old.json", "old")).chmod(0o444)
+    options = {"preexec_fn": give_up_roots_right_to_write}
+    if subprocess.call(["test", "-w", sb.folder / "old.json"], **options) == 0:
+        pytest.skip("this user may write any file")
+    outcome = sb("run", rows, *CPU, "--report", "old.json", code=2, **options)
+    assert "old.json: cannot write: Permission denied" in outcome.err
+
+
+@pytest.mark.parametrize("option", ["--report", "--journal", "--html"])
+def test_no_output_may_replace_the_baseline(sb, rows, option):
+    sb.write("base.json", "old")
+    outcome = sb("run", rows, "--baseline", "base.json", option, "./base.json", code=2)
+    assert "would overwrite" in outcome.err
+    assert (sb.folder / "base.json").read_text() == "old"
+
+
+def test_a_run_needs_no_temporary_folder(sb, rows):
+    assert len(sb.run(rows, *CPU, code=0, env={"TMPDIR": "missing"}).results) == 3

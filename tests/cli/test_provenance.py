@@ -1,0 +1,56 @@
+"""What a report says about where it was made, and which shard it is."""
+
+import platform
+from pathlib import Path
+
+CPU = ["--backend", "cpu"]
+
+
+def test_the_environment(sb, rows, mine, plugin):
+    variables = {"NVIDIA_TF32_OVERRIDE": "0", "CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+    outcome = sb.run(rows, *mine("healthy"), code=0, env=variables | {"CUDA_TOKEN": "private"})
+    environment = outcome.report["environment"]
+    assert environment["host"] == platform.node()
+    assert variables.items() <= environment["variables"].items()
+    assert "private" not in str(environment)
+    libraries = environment["libraries"]
+    assert libraries == sorted(set(libraries))
+    assert str(Path(plugin("mine")).resolve()) in libraries
+    assert {"cpu.so", "libm.so.6"} <= {Path(path).name for path in libraries}
+    assert "-ffp-contract=off" in environment["build"]["flags"]
+
+
+def test_the_settings(sb, rows):
+    args = ["--seed", 2**64 - 1, "--repeat", 3, "--kernel", "cpu/*", "--checks", "Batch"]
+    outcome = sb.run(rows, *CPU, *args, code=0)
+    wanted = {"seed": str(2**64 - 1), "repeats": 3, "kernels": ["cpu/*"], "checks": ["batch"]}
+    assert wanted.items() <= outcome.report["settings"].items()
+    assert "Not every check was made" in outcome.out
+    assert "batch" in sb("run", rows, "--checks", "bach", code=2).err
+
+
+def shards(sb, names):
+    path = sb.cases(*({"name": name, "op": "softmax", "shape": [2, 2]} for name in names))
+    return [sb.run(path, *CPU, "--shard", f"{i}/4", code=0) for i in (1, 2, 3, 4)]
+
+
+def homes(outcomes):
+    return {r["case"]: o.report["shard"]["index"] for o in outcomes for r in o.results}
+
+
+def suites(outcomes):
+    return {outcome.report["shard"]["suite"] for outcome in outcomes}
+
+
+def test_shards_are_even_and_stable(sb):
+    names = [f"case{i}" for i in range(42)]
+    first = shards(sb, names)
+    assert [len(outcome.results) for outcome in first] == [11, 11, 10, 10]
+    results = sorted((r for outcome in first for r in outcome.results), key=lambda r: r["place"])
+    assert [r["case"] for r in results] == names
+    turned = shards(sb, names[::-1])
+    assert homes(turned) == homes(first)
+    assert len(suites(first + turned)) == 1
+    grown = shards(sb, ["newcomer", *names])
+    assert len(homes(first).items() - homes(grown).items()) < 4
+    assert suites(grown) != suites(first)
