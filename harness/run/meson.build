@@ -1,6 +1,7 @@
 harness_sources += files(
   'ask.c',
   'channel.c',
+  'command.c',
   'crew.c',
   'devices.c',
   'environment.c',

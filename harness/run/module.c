@@ -1,8 +1,11 @@
 #include "harness/run/module.h"
 
+#include "harness/base/paths.h"
 #include "reference/op.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
@@ -23,10 +26,50 @@ static bool is_name(const char *name, const char *characters) {
     return name != NULL && name[0] != '\0' && name[strspn(name, characters)] == '\0';
 }
 
-static sb_status check_backend(const sb_backend *api, sb_message *why) {
-    if (api == NULL) {
-        return sb_say(why, SB_ERROR, "samebits_backend() returned NULL");
+static struct {
+    sb_python_loader *load;
+    const char *ops;
+} python;
+
+void sb_set_python_loader(sb_python_loader *loader, const char *ops) {
+    python.load = loader;
+    python.ops = ops;
+}
+
+char *sb_python_plugin_file(const char *given) {
+    while (strncmp(given, "./", 2) == 0 && given[2] != '/') {
+        given += 2;
     }
+    const char *extension = strrchr(given, '.');
+    if (extension != NULL && strcmp(extension, ".py") == 0) {
+        return sb_strdup(given);
+    }
+    struct stat file;
+    if (!is_name(given, NAME_CHARACTERS) || (stat(given, &file) == 0 && S_ISREG(file.st_mode))) {
+        return NULL;
+    }
+    char *name = sb_format("kernels/python/backends/%s.py", given);
+    char *shipped = sb_data_path(name);
+    free(name);
+    return shipped;
+}
+
+static const sb_backend *find_backend(const char *path, sb_message *why) {
+    char *file = python.load ? sb_python_plugin_file(path) : NULL;
+    if (file != NULL) {
+        const sb_backend *api = python.load(file, python.ops, why);
+        free(file);
+        return api;
+    }
+    const sb_backend *(*entry)(void) = sb_load_symbol(path, "samebits_backend", why);
+    const sb_backend *api = entry ? entry() : NULL;
+    if (entry != NULL && api == NULL) {
+        sb_say(why, SB_ERROR, "samebits_backend() returned NULL");
+    }
+    return api;
+}
+
+static sb_status check_backend(const sb_backend *api, sb_message *why) {
     if (api->abi_version != SB_ABI_VERSION) {
         return sb_say(why, SB_ERROR, "it was built for ABI version %u, and this samebits has %d",
                       api->abi_version, SB_ABI_VERSION);
@@ -68,12 +111,8 @@ static sb_status check_kernel(const sb_subjects *all, size_t index, sb_message *
 }
 
 bool sb_module_load(sb_module *module, const char *path, cJSON *kernels, sb_message *why) {
-    const sb_backend *(*entry)(void) = sb_load_symbol(path, "samebits_backend", why);
-    if (entry == NULL) {
-        return false;
-    }
-    module->api = entry();
-    if (check_backend(module->api, why) != SB_OK) {
+    module->api = find_backend(path, why);
+    if (module->api == NULL || check_backend(module->api, why) != SB_OK) {
         return false;
     }
     sb_subjects subjects = {0};

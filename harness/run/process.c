@@ -1,7 +1,7 @@
 /* Starting and ending worker processes. */
 #include "harness/run/crew.h"
 
-#include "harness/base/paths.h"
+#include "harness/run/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,17 +65,16 @@ static void become_worker(int socket, int turns, pid_t supervisor, char *const *
 }
 
 bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why) {
-    char *program = sb_program_path();
+    cJSON *command = sb_worker_command(crew->setup, crew->wrapper, why);
+    if (command == NULL) {
+        return false;
+    }
+    char **argv = sb_calloc((size_t)cJSON_GetArraySize(command) + 1, sizeof *argv);
     size_t count = 0;
-    while (crew->wrapper != NULL && crew->wrapper[count] != NULL) {
-        count++;
+    const cJSON *word;
+    cJSON_ArrayForEach(word, command) {
+        argv[count++] = word->valuestring;
     }
-    char **argv = sb_calloc(count + 3, sizeof *argv);
-    for (size_t i = 0; i < count; i++) {
-        argv[i] = (char *)crew->wrapper[i];
-    }
-    argv[count] = program ? program : "/proc/self/exe";
-    argv[count + 1] = "worker";
     /* Threads that spin between loops would take the cores from the other workers. */
     setenv("OMP_WAIT_POLICY", "passive", 0);
 
@@ -99,7 +98,7 @@ bool sb_worker_start(sb_worker *worker, const sb_crew *crew, sb_message *why) {
     }
     close(sockets[1]);
     free(argv);
-    free(program);
+    cJSON_Delete(command);
     return pid > 0;
 }
 

@@ -1,0 +1,13 @@
+# The worker as a library, for the user's interpreter to load. It needs nothing of Python to build.
+python_worker = shared_module(
+  'python', 'entry.c',
+  dependencies: harness,
+  link_args: ['-Wl,--exclude-libs,ALL'],
+  kwargs: module_options,
+)
+
+python_dir = 'share/samebits/kernels/python'
+install_data('worker.py', install_dir: python_dir)
+foreach folder : ['samebits_bridge', 'backends']
+  install_subdir(folder, install_dir: python_dir, exclude_directories: ['__pycache__'])
+endforeach

@@ -1,0 +1,1 @@
+"""Presents a Python file to the worker as a backend of the plugin ABI."""

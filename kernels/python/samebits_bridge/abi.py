@@ -1,0 +1,153 @@
+"""samebits/plugin.h in ctypes. Structs that the harness fills may be longer than they are here."""
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    memmove,
+)
+
+VERSION = 1
+MAX_RANK = 8
+MESSAGE_BYTES = 512
+NOTE_BYTES = 256
+
+OK, UNSUPPORTED, ERROR, OUT_OF_MEMORY = range(4)
+# Each name is at the place of its number.
+DTYPES = ("f32", "f64", "f16", "bf16", "i64", "u8")
+DEVICES = ("cpu", "cuda")
+GENERATORS = ("own", "philox")
+# Each name is at the place of its bit.
+PROMISES = ("run_to_run", "batch_invariant", "portable")
+PRECISION = ("tf32_inputs", "fft", "winograd", "reduced_sums")
+
+
+class Tensor(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("role", c_int),
+        ("dtype", c_int),
+        ("rank", c_int32),
+        ("alignment", c_uint32),
+        ("shape", c_int64 * MAX_RANK),
+        ("strides", c_int64 * MAX_RANK),
+    )
+
+
+class Param(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("word", c_char_p),
+        ("real", c_double),
+        ("count", c_int32),
+        ("ints", c_int64 * MAX_RANK),
+    )
+
+
+class Problem(Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("dtype", c_int),
+        ("op", c_char_p),
+        ("seed", c_uint64),
+        ("tensor_count", c_int32),
+        ("param_count", c_int32),
+        ("tensors", POINTER(Tensor)),
+        ("params", POINTER(Param)),
+    )
+
+
+class Plan(Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("promises", c_uint32),
+        ("optional_outputs", c_uint32),
+        ("accumulator", c_int),
+        ("generator", c_int),
+        ("workspace_bytes", c_uint64),
+        ("state", c_void_p),
+        ("note", c_char * NOTE_BYTES),
+        ("precision", c_uint32),
+    )
+
+
+class Call(Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("kernel", c_void_p),
+        ("problem", c_void_p),
+        ("plan", POINTER(Plan)),
+        ("data", POINTER(c_size_t)),
+        ("workspace", c_void_p),
+        ("stream", c_size_t),
+    )
+
+
+class Setup(Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("device", c_int32),
+        ("library_dir", c_char_p),
+        ("record", CFUNCTYPE(None, c_void_p, c_char_p, c_char_p)),
+        ("recorder", c_void_p),
+    )
+
+
+class Sink(Structure):
+    _fields_ = (("add", CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)),)
+
+
+# Callbacks get plain addresses, which cost less than pointer objects.
+PREPARE = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)
+RUN = CFUNCTYPE(c_int, c_void_p, c_void_p)
+RELEASE = CFUNCTYPE(None, c_void_p)
+OPEN = CFUNCTYPE(c_int, c_void_p, c_void_p)
+LIST = CFUNCTYPE(None, c_void_p, c_void_p)
+LOADER = CFUNCTYPE(c_void_p, c_char_p, c_char_p, c_void_p)  # harness/run/module.h
+
+
+class Kernel(Structure):
+    _fields_ = (
+        ("op", c_char_p),
+        ("variant", c_char_p),
+        ("user", c_size_t),
+        ("prepare", PREPARE),
+        ("run", RUN),
+        ("reset", c_void_p),
+        ("release", RELEASE),
+        ("source", c_void_p),
+    )
+
+
+class Backend(Structure):
+    _fields_ = (
+        ("abi_version", c_uint32),
+        ("size", c_uint32),
+        ("name", c_char_p),
+        ("device", c_int),
+        ("open", OPEN),
+        ("list", LIST),
+    )
+
+
+def encode(text: str, room: int) -> bytes:
+    """As much of the text as fits, with its NUL, in `room` bytes; no character is cut in two."""
+    whole = text.replace("\0", "?").encode(errors="replace")
+    return whole[: room - 1].decode(errors="ignore").encode()
+
+
+def say(why: int, status: int, text: str) -> int:
+    """Fills the sb_message at `why`, and returns the status."""
+    data = encode(text, MESSAGE_BYTES) + b"\0"
+    memmove(why, data, len(data))
+    return status

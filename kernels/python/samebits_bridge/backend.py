@@ -1,0 +1,190 @@
+"""A plugin's kernels behind the callbacks of the plugin ABI."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import platform
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import abi
+from .arrays import Arrays, Viewer
+from .dlpack import Geometry
+from .errors import report
+from .plugin import Kernel, Plugin, one_of, some_of
+
+# A report gives the versions of those that the plugins have imported.
+LIBRARIES = ("numpy", "torch", "triton", "cupy", "jax")
+
+
+@dataclass
+class Plan:
+    """What a plugin's PREPARE gets. It may change `provides` and the fields after it."""
+
+    op: str
+    variant: str
+    dtype: str
+    tensors: dict[str, Geometry]
+    params: dict[str, Any]
+    provides: list[str]
+    promises: list[str]
+    accumulator: str
+    precision: list[str] = field(default_factory=list)
+    generator: str = "own"
+    note: str = ""
+
+
+class Tensors(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise KeyError(
+            f"{name!r} is not among {', '.join(self)}; an optional output has to be in PROVIDES"
+        )
+
+
+@dataclass
+class Prepared:
+    kernel: Kernel
+    params: dict[str, Any]
+    viewers: list[tuple[str, int, Viewer]]  # with each tensor's name and place
+
+
+def read_params(problem: abi.Problem, kinds: dict[str, str]) -> dict[str, Any]:
+    params = {"seed": problem.seed}
+    for param in problem.params[: problem.param_count]:
+        name = param.name.decode()
+        params[name] = {
+            "list": param.ints[: param.count],
+            "int": param.ints[0],
+            "flag": param.ints[0] != 0,
+            "real": param.real,
+            "word": (param.word or b"").decode(),
+        }[kinds[name]]
+    return params
+
+
+def bits(what: str, names: Any, choices: tuple[str, ...]) -> int:
+    return sum({1 << choices.index(name) for name in some_of(what, names, choices)})
+
+
+def copied(params: dict[str, Any]) -> dict[str, Any]:
+    """What a kernel does to its parameters must not reach its next run."""
+    return {name: value[:] if type(value) is list else value for name, value in params.items()}
+
+
+class Backend:
+    """It owns everything that `struct` points to, so it has to live as long as the worker."""
+
+    def __init__(self, plugin: Plugin, arrays: Arrays, ops: dict[str, Any]) -> None:
+        self.plugin = plugin
+        self.arrays = arrays
+        self.ops = ops
+        self.kernels = plugin.kernels(ops)
+        self.prepared: dict[int, Prepared] = {}
+        self.serials = itertools.count(1)
+        callbacks = abi.PREPARE(self.prepare), abi.RUN(self.run), None, abi.RELEASE(self.release)
+        self.offers = [
+            abi.Kernel(kernel.op.encode(), kernel.variant.encode(), i, *callbacks)
+            for i, kernel in enumerate(self.kernels)
+        ]
+        self.struct = abi.Backend(
+            abi.VERSION,
+            ctypes.sizeof(abi.Backend),
+            plugin.name.encode(),
+            abi.DEVICES.index(plugin.device),
+            abi.OPEN(self.open),
+            abi.LIST(self.offer),
+        )
+
+    def open(self, address: int, why: int) -> int:
+        try:
+            setup = abi.Setup.from_address(address)
+            setup.record(setup.recorder, b"python", platform.python_version().encode())
+            for name in LIBRARIES:
+                version = getattr(sys.modules.get(name), "__version__", None)
+                if version is not None:
+                    setup.record(setup.recorder, name.encode(), str(version).encode())
+            self.arrays.open(setup.device)
+        except BaseException as error:
+            return report(error, self.plugin.file, why)
+        return abi.OK
+
+    def offer(self, problem: int | None, sink: int) -> None:
+        op = abi.Problem.from_address(problem).op if problem else None
+        add = abi.Sink.from_address(sink).add
+        for offer in self.offers:
+            if op is None or offer.op == op:
+                add(sink, ctypes.addressof(offer), ctypes.sizeof(offer))
+
+    def prepare(self, kernel: int, problem: int, plan: int, why: int) -> int:
+        try:
+            self.make_plan(
+                self.kernels[abi.Kernel.from_address(kernel).user],
+                abi.Problem.from_address(problem),
+                abi.Plan.from_address(plan),
+            )
+        except BaseException as error:
+            return report(error, self.plugin.file, why)
+        return abi.OK
+
+    def make_plan(self, kernel: Kernel, problem: abi.Problem, out: abi.Plan) -> None:
+        params = read_params(problem, self.ops[kernel.op]["params"])
+        optional = self.ops[kernel.op]["optional"]
+        places, tensors = {}, {}
+        for place, tensor in enumerate(problem.tensors[: problem.tensor_count]):
+            name = tensor.name.decode()
+            if params.get(f"has_{name}", True):
+                places[name] = place
+                shape, strides = tensor.shape[: tensor.rank], tensor.strides[: tensor.rank]
+                tensors[name] = Geometry(abi.DTYPES[tensor.dtype], tuple(shape), tuple(strides))
+        plan = Plan(
+            kernel.op,
+            kernel.variant,
+            abi.DTYPES[problem.dtype],
+            dict(tensors),
+            copied(params),
+            kernel.provides[:],
+            kernel.promises[:],
+            abi.DTYPES[out.accumulator],
+        )
+        if self.plugin.prepare is not None:
+            self.plugin.prepare(plan)
+
+        provides = some_of("plan.provides", plan.provides, optional)
+        accumulator = one_of("plan.accumulator", plan.accumulator, abi.DTYPES[:4])
+        generator = one_of("plan.generator", plan.generator, abi.GENERATORS)
+        out.optional_outputs = sum({1 << places[name] for name in provides})
+        out.promises = bits("plan.promises", plan.promises, abi.PROMISES)
+        out.precision = bits("plan.precision", plan.precision, abi.PRECISION)
+        out.accumulator = abi.DTYPES.index(accumulator)
+        out.generator = abi.GENERATORS.index(generator)
+        out.note = abi.encode(str(plan.note), abi.NOTE_BYTES)
+        viewers = [
+            (name, places[name], self.arrays.viewer(geometry))
+            for name, geometry in tensors.items()
+            if name in provides or name not in optional
+        ]
+        out.state = next(self.serials)
+        self.prepared[out.state] = Prepared(kernel, params, viewers)
+
+    def run(self, address: int, why: int) -> int:
+        try:
+            call = abi.Call.from_address(address)
+            if self.plugin.device == "cuda":
+                with self.arrays.on_stream(call.stream):
+                    self.launch(call)
+            else:
+                self.launch(call)
+        except BaseException as error:
+            return report(error, self.plugin.file, why)
+        return abi.OK
+
+    def launch(self, call: abi.Call) -> None:
+        prepared = self.prepared[call.plan[0].state]
+        data = call.data
+        tensors = Tensors({name: view(data[place]) for name, place, view in prepared.viewers})
+        prepared.kernel.function(tensors, copied(prepared.params))
+
+    def release(self, plan: int) -> None:
+        del self.prepared[abi.Plan.from_address(plan).state]

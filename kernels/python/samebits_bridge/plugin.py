@@ -1,0 +1,185 @@
+"""Importing a plugin's file, and finding its kernels and settings."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import inspect
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from . import abi
+from .errors import PluginError
+
+ARRAYS = ("numpy", "torch", "dlpack")
+SETTINGS = ("ARRAYS", "DEVICE", "PROVIDES", "PROMISES", "PREPARE")
+# Other ways to spell the end of an op's name.
+ENDINGS = {r"_?(bwd|bw|grad|back)$": "backward", r"_?(fwd|forward)$": "", r"_?[123]d": ""}
+
+
+@dataclass
+class Kernel:
+    op: str
+    variant: str
+    function: Callable[..., object]
+    provides: list[str]
+    promises: list[str]
+
+
+def one_of(what: str, value: Any, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    allowed = ", ".join(map(repr, choices))
+    raise PluginError(
+        f"{what} has {value!r}; "
+        + (f"use {allowed}" if choices else "the op has no optional output")
+    )
+
+
+def some_of(what: str, values: Any, choices: Collection[str]) -> list[str]:
+    if not isinstance(values, (list, tuple, set, frozenset)):
+        raise PluginError(f"{what} must be a list of names, not {values!r}")
+    return [one_of(what, value, choices) for value in values]
+
+
+def nearest(name: str, choices: Iterable[str], likeness: float = 0.8) -> str | None:
+    """The choice that the name was probably meant to be."""
+    name = name.lower()
+    for ending, spelling in ENDINGS.items():
+        name = re.sub(ending, spelling, name)
+    by_letters = {choice.lower().replace("_", ""): choice for choice in choices}
+    letters = name.replace("_", "")
+    close = difflib.get_close_matches(letters, by_letters, 1, likeness)
+    shuffled = [other for other in by_letters if sorted(other) == sorted(letters)]
+    return next((by_letters[match] for match in close + shuffled), None)
+
+
+def parameters(function: Callable[..., object]) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+
+
+def takes_two(function: Callable[..., object]) -> bool:
+    signature = parameters(function)
+    try:
+        return signature is None or signature.bind(None, None) is not None
+    except TypeError:
+        return False
+
+
+class Plugin:
+    """A plugin's file, imported as a script's neighbour would be."""
+
+    def __init__(self, file: str) -> None:
+        path = Path(file)
+        self.file = file
+        self.name = re.sub(r"[^A-Za-z0-9_-]", "_", path.stem)
+        try:
+            tree = ast.parse(path.read_bytes(), file)
+        except OSError as error:
+            raise PluginError(f"cannot read it: {error.strerror}") from None
+        nodes = list(ast.walk(tree))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        self.used = {node.id for node in names if isinstance(node.ctx, ast.Load)}
+        self.assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+        self.assigned |= {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+
+        # Its folder comes last, so that a plugin named torch.py can still import torch.
+        sys.path.append(str(path.resolve().parent))
+        module = ModuleType(f"samebits_plugin_{self.name}")
+        module.__file__ = file
+        sys.modules[module.__name__] = module
+        self.members = vars(module)
+        exec(compile(tree, file, "exec", dont_inherit=True), self.members)
+
+        for name in self.members.keys() - self.used - set(SETTINGS):
+            setting = nearest(name, SETTINGS, 0.85) if name.isupper() else None
+            if setting is not None and setting not in self.members:
+                raise PluginError(f"{name} is not a setting; did you mean {setting}?")
+        self.arrays = one_of("ARRAYS", self.members.get("ARRAYS", "numpy"), ARRAYS)
+        self.device = one_of("DEVICE", self.members.get("DEVICE", "cpu"), abi.DEVICES)
+        if (self.arrays, self.device) == ("numpy", "cuda"):
+            raise PluginError('DEVICE = "cuda" needs ARRAYS = "torch" or "dlpack"')
+        self.prepare = self.members.get("PREPARE")
+        if self.prepare is not None and not callable(self.prepare):
+            raise PluginError("PREPARE must be a function that takes a plan")
+
+    def candidates(self) -> dict[str, Callable[..., object]]:
+        """Its public functions. `from functools import reduce` does not make one."""
+        found = {}
+        for name, value in self.members.items():
+            if name.startswith("_") or not callable(value) or isinstance(value, type):
+                continue
+            signature = parameters(value)
+            if (
+                name in self.assigned
+                or getattr(value, "__module__", None) == self.members["__name__"]
+                or (signature is not None and list(signature.parameters)[:1] == ["tensors"])
+            ):
+                found[name] = value
+        return found
+
+    def check_helper(self, name: str, ops: Collection[str]) -> None:
+        """A function that the file never uses, and whose name is nearly an op's, would otherwise
+        go untested in silence."""
+        if name in self.used:
+            return
+        stem, _, variant = name.partition("__")
+        meant = nearest(stem, ops)
+        meant = f"{meant}__{variant}" if meant and variant else meant
+        begins = [op for op in ops if name.startswith(f"{op}_")]
+        if meant is None and begins and takes_two(self.members[name]):
+            op = max(begins, key=len)
+            meant = f"{op}__{name[len(op) + 1 :]}"
+        if meant or variant:
+            mend = f"did you mean {meant}?" if meant else "`samebits list --ops` names the ops."
+            raise PluginError(
+                f"the function {name} names no op; {mend} If it is a helper, call it _{name}"
+            )
+
+    def table(self, setting: str, functions: Collection[str]) -> dict[str, Any]:
+        table = self.members.get(setting, {})
+        if not isinstance(table, dict):
+            raise PluginError(f"{setting} must be a dict, by function name")
+        for name in table.keys() - functions:
+            meant = nearest(str(name), functions)
+            mend = f"; did you mean {meant!r}?" if meant else ""
+            raise PluginError(f"{setting} names {name!r}, which is not one of its kernels{mend}")
+        return table
+
+    def kernels(self, ops: dict[str, Any]) -> list[Kernel]:
+        functions = {}
+        for name, function in self.candidates().items():
+            if name.partition("__")[0] not in ops:
+                self.check_helper(name, ops)
+            elif takes_two(function):
+                functions[name] = function
+            else:
+                raise PluginError(
+                    f"{name} must take (tensors, params). If it is a helper, call it _{name}"
+                )
+        if not functions:
+            raise PluginError(
+                "it has no function named OP or OP__VARIANT; `samebits list --ops` names the ops"
+            )
+        provides = self.table("PROVIDES", functions)
+        promises = self.table("PROMISES", functions)
+        kernels = []
+        for name, function in functions.items():
+            op, separator, variant = name.partition("__")
+            kernel = Kernel(
+                op,
+                variant if separator else "default",
+                function,
+                some_of(f"PROVIDES[{name!r}]", provides.get(name, []), ops[op]["optional"]),
+                some_of(f"PROMISES[{name!r}]", promises.get(name, ["run_to_run"]), abi.PROMISES),
+            )
+            kernels.append(kernel)
+        return kernels

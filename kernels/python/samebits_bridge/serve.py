@@ -1,0 +1,63 @@
+"""The worker's life: import the plugins, then let the library serve the supervisor."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import sys
+
+from . import abi
+from .arrays import KINDS, Arrays
+from .backend import Backend
+from .errors import describe
+from .plugin import Plugin
+
+SOCKET, TURNS = 3, 4  # harness/run/protocol.h
+
+
+def announce(phase: str) -> None:
+    """Tells the supervisor what to blame a crash on."""
+    os.write(SOCKET, json.dumps({"phase": phase}).encode() + b"\n")
+
+
+def explain(error: BaseException, file: str) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"{error} in {sys.executable}. Install it there, activate an environment that has it, "
+            "or name another interpreter in SAMEBITS_PYTHON"
+        )
+    return describe(error, file)
+
+
+def serve(library: str, program: str, files: dict[str, str]) -> int:
+    """`files` has each plugin's file, by the name that the user gave."""
+    for descriptor in (SOCKET, TURNS):
+        os.set_inheritable(descriptor, False)
+
+    # The plugins come first, so that their packages get their own libstdc++, OpenMP and cuDNN.
+    imported: dict[str, tuple[Plugin, Arrays]] = {}
+    mistakes: dict[str, str] = {}
+    for given, file in files.items():
+        announce(f"loading the plugin {given}")
+        try:
+            plugin = Plugin(file)
+            imported[file] = plugin, KINDS[plugin.arrays]()
+        except BaseException as error:
+            mistakes[file] = explain(error, file)
+    announce(f"loading {library} into {sys.executable}")
+    backends = []
+
+    def load(name: bytes, ops: bytes, why: int) -> int | None:
+        file = os.fsdecode(name)
+        if file in imported:
+            try:
+                backends.append(Backend(*imported[file], json.loads(ops)))
+                return ctypes.addressof(backends[-1].struct)
+            except BaseException as error:
+                mistakes[file] = explain(error, file)
+        abi.say(why, abi.ERROR, mistakes.get(file, "Python was not asked to import it"))
+        return None
+
+    worker = ctypes.CDLL(library).samebits_python_worker
+    return int(worker(os.fsencode(program), abi.LOADER(load)))

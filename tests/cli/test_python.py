@@ -1,0 +1,302 @@
+"""Python plugins, on this interpreter's NumPy. tests/torch has those that need PyTorch."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import textwrap
+import venv
+from pathlib import Path
+
+import numpy
+import pytest
+
+SOFTMAX = """
+import numpy as np
+
+def _softmax(x, dims=-1):
+    e = np.exp(x - x.max(dims, keepdims=True))
+    return e / e.sum(dims, keepdims=True)
+"""
+HEALTHY = SOFTMAX + "def softmax(t, p): t['y'][...] = _softmax(t['x'], tuple(p['dims']))\n"
+ROW = {"name": "row", "op": "softmax", "shape": [3, 7]}
+
+
+@pytest.fixture(autouse=True)
+def interpreter(monkeypatch):
+    monkeypatch.setenv("SAMEBITS_PYTHON", sys.executable)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+
+
+def run(sb, source, *cases, name="mine.py", **options):
+    plugin = sb.write(name, source)
+    return sb.run("--plugin", plugin, sb.cases(*cases or [ROW]), **options)
+
+
+def test_views_are_the_guarded_memory_itself(sb):
+    source = HEALTHY + textwrap.dedent("""
+        def softmax__spills(t, p):
+            softmax(t, p)
+            np.lib.stride_tricks.as_strided(t["y"], [t["y"].size + 1], [4])[-1] = 1
+
+        def softmax__shifts_in_place(t, p):
+            t["x"] -= 1
+            softmax(t, p)
+
+        def softmax__rebinds(t, p):
+            t["y"] = _softmax(t["x"])
+
+        def softmax__shuffles(t, p):
+            e = np.exp(t["x"])
+            t["y"][...] = e / e[:, np.random.permutation(e.shape[1])].sum(1, keepdims=True)
+
+        def softmax__declines(t, p):
+            raise NotImplementedError("not today")
+    """)
+    outcome = run(sb, source, code=1)
+    assert {r["kernel"]: (r["status"], outcome.kinds(**r)) for r in outcome.results} == {
+        "mine/default": ("pass", []),
+        "mine/spills": ("fail", ["out_of_bounds"]),
+        "mine/shifts_in_place": ("fail", ["input_changed"]),
+        "mine/rebinds": ("fail", ["unwritten"]),
+        "mine/shuffles": ("fail", ["nondeterministic"]),
+        "mine/declines": ("unsupported", []),
+    }
+    assert outcome.result(kernel="mine/default")["runs"] == 100
+    assert outcome.result(kernel="mine/declines")["reason"] == "not today"
+    assert outcome.report["environment"]["numpy"] == numpy.__version__
+
+
+def test_what_a_kernel_is_given(sb):
+    source = textwrap.dedent("""
+        import json
+        PROVIDES = {"max_pool__indexed": ["indices"]}
+
+        def max_pool(tensors, params):
+            views = {n: [a.dtype.name, a.shape, a.strides] for n, a in tensors.items()}
+            offset = next(iter(tensors.values())).ctypes.data % 256
+            print(json.dumps([views, offset, params]))
+            raise NotImplementedError
+
+        max_pool__indexed = attention = cross_entropy = max_pool
+    """)
+    pool = {"op": "max_pool", "shape": [1, 2, 4, 6], "dtype": "f16", "layout": "channels_last"}
+    pool |= {"params": {"kernel": 2, "pads": [1, 0]}, "offset": {"x": 3}, "seed": str(2**64 - 1)}
+    attention = {"op": "attention", "shape": [1, 1, 2, 4]}
+    loss = {"op": "cross_entropy", "shape": [0, 3], "params": {"dims": -1}}
+    outcome = run(sb, source, pool, attention, loss, loss | {"dtype": "bf16"}, code=3)
+    seen = [json.loads(line) for line in outcome.err.splitlines() if line.startswith("[{")]
+    views = {
+        "x": ["float16", [1, 2, 4, 6], [96, 2, 24, 4]],
+        "y": ["float16", [1, 2, 3, 3], [36, 2, 12, 4]],
+    }
+    params = {"kernel": [2, 2], "stride": [2, 2], "pads": [1, 0, 1, 0], "dilation": [1, 1]}
+    assert seen[0] == [views, 6, params | {"ceil_mode": False, "seed": 2**64 - 1}]
+    assert seen[0][2]["ceil_mode"] is False
+    assert seen[1][0] == views | {"indices": ["int64", [1, 2, 3, 3], [144, 8, 48, 16]]}
+    assert list(seen[2][0]) == ["q", "k", "v", "y"]
+    assert (seen[2][2]["kv_len"], seen[2][2]["scale"]) == (2, 0.5)
+    assert seen[3][2] == {"dims": [1], "reduction": "mean", "ignore_index": -100, "seed": 0}
+    assert [shape for _, shape, _ in seen[3][0].values()] == [[0, 3], [0], []]
+    assert [r["reason"] for r in outcome.results[4:]] == ["NumPy has no bf16"]
+
+
+def test_exceptions_and_crashes_are_findings_of_their_job(sb):
+    source = HEALTHY + textwrap.dedent("""
+        import os, signal, sys
+        def _helper(): raise ValueError("boom\\nagain")
+        def softmax__raises(t, p): _helper()
+        def softmax__rambles(t, p): raise ValueError("\\u00e9" * 5000)
+        def softmax__exits(t, p): sys.exit(0)
+        def softmax__dies(t, p): os.kill(os.getpid(), signal.SIGSEGV)
+        def softmax__forgets(t, p): t["indices"]
+        def softmax__meddles(t, p): softmax(t, p), p["dims"].clear(), t.clear()
+    """)
+    outcome = run(sb, source, code=1)
+    found = {r["kernel"][5:]: r["findings"] for r in outcome.results}
+    line = source.splitlines().index("def softmax__raises(t, p): _helper()") + 1
+    assert found["raises"][0]["kind"] == "error"
+    assert found["raises"][0]["message"].startswith(
+        "ValueError: boom again | Traceback, innermost first: "
+        f"mine.py, line {line - 1}, in _helper; mine.py, line {line}, in softmax__raises"
+    )
+    assert outcome.err.count("ValueError: boom\nagain") == 1
+    assert "\u00e9... | Traceback" in found["rambles"][0]["message"]
+    assert "SystemExit" in found["exits"][0]["message"]
+    assert found["dies"][0]["kind"] == "crash"
+    assert "PROVIDES" in found["forgets"][0]["message"]
+    assert found["default"] == found["meddles"] == []
+
+
+def test_running_out_of_memory_is_no_finding(sb):
+    outcome = run(sb, "ARRAYS = 'dlpack'\ndef softmax(t, p): raise MemoryError", code=3)
+    assert "out of memory" in outcome.text
+
+
+def test_promises_and_plans(sb):
+    source = HEALTHY + textwrap.dedent("""
+        def softmax__half(t, p):
+            t["y"][...] = _softmax(t["x"].astype("f2"), tuple(p["dims"]))
+        softmax__declared = softmax__half
+        softmax__modest = softmax__boastful = softmax__picky = softmax
+        PROMISES = {"softmax__modest": [], "softmax__boastful": ["run_to_run", "portable"]}
+
+        def PREPARE(plan):
+            if plan.variant == "declared":
+                plan.accumulator, plan.note = "f16", f"{plan.op} {plan.tensors['x'].shape}"
+            if plan.variant == "picky":
+                raise NotImplementedError(plan.dtype)
+    """)
+    outcome = run(sb, source, ROW | {"shape": [30, 70]}, code=1)
+    assert outcome.kinds(kernel="mine/half") == ["wrong"]
+    assert outcome.result(kernel="mine/declared", status="pass")["note"] == "softmax (30, 70)"
+    assert outcome.result(kernel="mine/modest")["status"] == "known"
+    assert outcome.kinds(kernel="mine/boastful") == ["not_portable"]
+    assert outcome.result(kernel="mine/picky")["reason"] == "f32"
+
+
+def test_dlpack(sb):
+    source = SOFTMAX + textwrap.dedent("""
+        ARRAYS = "dlpack"
+        def softmax(t, p):
+            x = np.from_dlpack(t["x"])
+            assert x.ctypes.data == t["x"].address and t["x"].__dlpack_device__() == (1, 0)
+            np.asarray(t["y"])[...] = _softmax(x, tuple(p["dims"]))
+    """)
+    run(sb, source, ROW | {"strides": {"x": [1, 5], "y": [16, 2]}, "offset": {"x": 1}}, code=0)
+
+
+KERNEL = "ARRAYS = 'dlpack'\ndef max_pool(t, p): pass\n"
+MISTAKES = {
+    "def sofmax(t, p): pass": "sofmax names no op; did you mean softmax?",
+    "def layernorm__fast(t, p): pass": "did you mean layer_norm__fast?",
+    "def softmax_bwd(t, p): pass": "did you mean softmax_backward?",
+    "def softmax_online(t, p): pass": "did you mean softmax__online?",
+    "def conv2d(t, p): pass": "did you mean conv?",
+    "def cnov(t, p): pass": "did you mean conv?",
+    "def gelu__fast(t, p): pass": "samebits list --ops",
+    "def softmax(x): pass": "softmax must take (tensors, params)",
+    "def softmax__(t, p): pass": 'the variant "" must be',
+    "def max_pool__default(t, p): pass": "offered twice",
+    "del max_pool": "no function named OP",
+    "ARRAYS = 'jax'": "ARRAYS has 'jax'; use 'numpy', 'torch', 'dlpack'",
+    "ARRAYS, DEVICE = 'numpy', 'cuda'": 'needs ARRAYS = "torch" or "dlpack"',
+    "PROMISE = {}": "did you mean PROMISES?",
+    "PROMISES = {'maxpool': []}": "did you mean 'max_pool'?",
+    "PROMISES = {'max_pool': 'run_to_run'}": "must be a list",
+    "PROVIDES = {'max_pool': ['y']}": "has 'y'; use 'indices'",
+    "def broken(:": "line 3",
+    "1 / 0": "ZeroDivisionError: division by zero | Traceback, innermost first: bad",
+    "raise SystemExit": "SystemExit",
+    "import no_such_package": f"No module named 'no_such_package' in {sys.executable}",
+}
+
+
+def test_mistakes_in_plugins_exit_2(sb):
+    files = [sb.write(f"bad{i}.py", KERNEL + text) for i, text in enumerate(MISTAKES)]
+    plugins = [f"--plugin={file}" for file in [*files, "absent.py"]]
+    outcome = sb.run(*plugins, sb.cases(ROW), code=2)
+    said = [line for line in outcome.err.splitlines() if line.startswith("samebits: bad plugin")]
+    for line, words in zip(said, [*MISTAKES.values(), "No such file"], strict=True):
+        assert words in line
+
+
+def test_a_crash_on_import_blames_the_plugin(sb):
+    outcome = run(sb, "import os\nos._exit(7)", code=2)
+    assert "status 7, while loading the plugin mine.py" in outcome.err
+
+
+def test_helpers_and_imports_are_not_kernels(sb):
+    sb.write("lib/beside.py", "def log_softmax(tensors, params): pass")
+    source = textwrap.dedent("""
+        from functools import reduce
+        from beside import log_softmax
+        import json
+        ARRAYS = "dlpack"
+        def conv2d(x, w): pass
+        def convert(x): pass
+        def conv(t, p): conv2d(json.dumps, 2)
+    """)
+    outcome = sb("list", "--kernels", "--plugin", sb.write("lib/json.py", source), code=0)
+    assert sorted(line.split()[1:] for line in outcome.out.splitlines()) == [
+        ["conv", "json/default"],
+        ["log_softmax", "json/default"],
+    ]
+
+
+def test_several_plugins_beside_other_backends(sb, mine):
+    plugins = [f"--plugin={sb.write(name, HEALTHY)}" for name in ("one.py", "a b/it's.py")]
+    chosen = [*mine("healthy"), "--backend=cpu", "--kernel=*/default", "--kernel=cpu/*"]
+    outcome = sb.run(*plugins, *chosen, sb.cases(ROW), code=0)
+    kernels = {"cpu/scalar", "one/default", "it_s/default", "mine/healthy"}
+    assert {r["kernel"] for r in outcome.results} == kernels
+
+
+@pytest.mark.slow
+def test_the_reproduce_line_triages_and_shrinks(sb):
+    source = SOFTMAX + "def softmax(t, p): t['y'][...] = _softmax(t['x'], 0)"
+    outcome = run(sb, source, ROW | {"shape": [6, 9]}, name="my kernels.py", code=1)
+    _, command, *args = shlex.split(outcome.result()["reproduce"])
+    triage = sb.reporting(command, *args, code=1)
+    assert triage.result(kernel="my_kernels/default")["findings"][0]["cause"] == "wrong_dims"
+    assert numpy.prod(triage.report["smallest"]["shape"]) <= 4
+
+
+def test_the_interpreter_is_the_users_own(sb, monkeypatch):
+    monkeypatch.delenv("SAMEBITS_PYTHON")
+    venv.create(sb.folder / "env", symlinks=True)
+    [packages] = (sb.folder / "env").glob("lib/python*/site-packages")
+    (packages / "only_here.py").write_text("")
+    plugin = sb.write("mine.py", "import only_here\n" + KERNEL)
+    active = {"PATH": f"{sb.folder}/env/bin:{os.environ['PATH']}"}
+    sb("doctor", "--plugin", plugin, env=active, code=0)
+    sb("doctor", "--plugin", plugin, env=active | {"SAMEBITS_PYTHON": sys.executable}, code=2)
+
+    nowhere = {"PATH": str(sb.folder)}
+    assert "need python3 on PATH" in sb("doctor", "--plugin", plugin, env=nowhere, code=3).err
+    wrong = {"SAMEBITS_PYTHON": "./absent"}
+    assert "not a program" in sb("doctor", "--plugin", plugin, env=wrong, code=3).err
+    sb.run("--backend", "cpu", sb.cases(ROW), env=nowhere | wrong, code=0)
+
+
+def test_a_cuda_plugin_with_no_gpu_does_not_pass(sb, no_gpu):
+    outcome = run(sb, "DEVICE = 'cuda'\n" + KERNEL, env=no_gpu, code=3)
+    assert "mine did not run" in outcome.text
+
+
+def test_ctypes_structs_match_the_header(sb, monkeypatch):
+    monkeypatch.syspath_prepend(sb.root / "kernels/python")
+    from samebits_bridge import abi
+
+    structs = {"sb_kernel_sink": abi.Sink}
+    for name in ("Tensor", "Param", "Problem", "Plan", "Call", "Setup", "Kernel", "Backend"):
+        structs[f"sb_{name.lower()}"] = getattr(abi, name)
+    claims = [f"SB_ABI_VERSION == {abi.VERSION}", f"sizeof(sb_message) == {abi.MESSAGE_BYTES}"]
+    for name, struct in structs.items():
+        for field, _ in struct._fields_:
+            claims.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")
+            claims.append(f"sizeof((({name} *)0)->{field}) == {getattr(struct, field).size}")
+    claims += [f"SB_{name.upper()} == {i}" for i, name in enumerate(abi.DTYPES)]
+    claims += [f"SB_{name.upper()}_GENERATOR == {i}" for i, name in enumerate(abi.GENERATORS)]
+    for names in (abi.PROMISES, abi.PRECISION):
+        claims += [f"SB_{name.upper()} == {1 << i}" for i, name in enumerate(names)]
+    text = "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
+    header = Path(sb.root, "kernels/include/samebits/plugin.h")
+    compile_it = ["cc", "-fsyntax-only", "-include", header, sb.write("claims.c", text)]
+    subprocess.run(compile_it, cwd=sb.folder, check=True)
+
+
+def test_a_tensor_taken_for_another_stream_is_fenced_on_both_sides(sb, monkeypatch):
+    monkeypatch.syspath_prepend(sb.root / "kernels/python")
+    from samebits_bridge.arrays import Arrays, Geometry
+
+    arrays, events = Arrays(), []
+    arrays.open(0)
+    arrays.stream.wait_for_device = lambda: events.append("wait")
+    view = arrays.viewer(Geometry("f32", (2,), (1,)))
+    for consumer in (1234, -1, 99, None, 1234):
+        with arrays.on_stream(1234):
+            view(256).__dlpack__(stream=consumer), view(512).__dlpack__(stream=consumer)
+            events.append(consumer)
+    assert events == [1234, -1, "wait", 99, "wait", "wait", None, "wait", 1234]
