@@ -1,0 +1,1 @@
+"""What the pytorch and pytorch_cuda plugins share."""

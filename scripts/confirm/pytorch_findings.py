@@ -1,0 +1,137 @@
+"""Shows each of PyTorch's known findings in plain PyTorch, without samebits.
+
+usage: pytorch_findings.py [cpu|cuda]
+
+Prints a line for each: its name, whether it shows on this device, and the evidence.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cpu"
+Function = Callable[..., Any]
+
+
+def say(name: str, shows: object, evidence: str) -> None:
+    print(f"{name:28} {'shows ' if shows else 'absent'}  {evidence}")
+
+
+def normal(*shape: int) -> Any:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(DEVICE)
+
+
+def gradient(function: Function, of: int = 0) -> Function:
+    """The gradient for one input, under a fixed dy that every dtype holds exactly."""
+
+    def compute(*inputs: Any) -> Any:
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        y = function(*leaves)
+        dy = normal(1, *y.shape)[0].bfloat16().to(y.dtype)
+        return torch.autograd.grad(y, leaves[of], dy)[0]
+
+    return compute
+
+
+def rounds_early(name: str, function: Function, *inputs: Any) -> None:
+    """Counts the bf16 results that are not the nearest to the truth. Arithmetic in f32, rounded
+    once at the end, makes almost none."""
+    inputs = tuple(x.bfloat16() for x in inputs)
+    truth = function(*(x.double() for x in inputs)).bfloat16()
+    narrow = int((function(*inputs) != truth).sum())
+    wide = int((function(*(x.float() for x in inputs)).bfloat16() != truth).sum())
+    evidence = f"{narrow} of {truth.numel()} bf16 results are misrounded; by way of f32, {wide}"
+    say(name, narrow > 3 * wide + 1, evidence)
+
+
+def varies(name: str, function: Function, *inputs: Any) -> None:
+    distinct = len({function(*inputs).cpu().numpy().tobytes() for _ in range(30)})
+    say(name, distinct > 1, f"{distinct} distinct results in 30 runs")
+
+
+def precision() -> None:
+    rows, image, weight = normal(70, 40), normal(4, 8, 12, 12), normal(8, 8, 3, 3)
+    volume, scale, shift = normal(2, 4, 8, 8, 8), normal(40), normal(40) * 2
+    labels = torch.arange(70, device=DEVICE) % 40
+
+    def log_softmax(x: Any) -> Any:
+        return x.log_softmax(1)
+
+    def loss(x: Any) -> Any:
+        return F.cross_entropy(x, labels, reduction="none")
+
+    def batch_norm(x: Any) -> Any:
+        return F.batch_norm(x, None, None, training=True)
+
+    def layer_norm(x: Any, w: Any, b: Any) -> Any:
+        return F.layer_norm(x, [40], w, b)
+
+    def kept(x: Any) -> Any:
+        return torch.stack([torch.native_dropout(x.abs(), 0.3, True)[0] for _ in range(30)]).amax(0)
+
+    rounds_early("softmax", lambda x: x.softmax(0), rows)
+    rounds_early("log_softmax", log_softmax, rows)
+    rounds_early("log_softmax_backward", gradient(log_softmax), rows)
+    rounds_early("cross_entropy", loss, rows)
+    rounds_early("cross_entropy_backward", gradient(loss), rows)
+    rounds_early("dropout", kept, rows)
+    rounds_early("max_pool_backward", gradient(lambda x: F.max_pool2d(x, 3, 1)), image)
+    rounds_early("max_pool3d_backward", gradient(lambda x: F.max_pool3d(x, 3, 1)), volume)
+    rounds_early("avg_pool_backward", gradient(lambda x: F.avg_pool2d(x, 3, 1)), image)
+    for pool in (F.adaptive_max_pool2d, F.adaptive_avg_pool2d):
+        name = pool.__name__.replace("2d", "_backward")
+        rounds_early(name, gradient(lambda x, pool=pool: pool(x, 11)), image)
+    # oneDNN takes over on processors with 16-bit arithmetic.
+    torch.backends.mkldnn.enabled = False
+    rounds_early("conv_backward_data", gradient(F.conv2d), image, weight)
+    rounds_early("conv_backward_filter", gradient(F.conv2d, 1), image, weight)
+    rounds_early("batch_norm", batch_norm, image)
+    rounds_early("batch_norm_backward", gradient(batch_norm), image)
+    rounds_early("layer_norm_backward", gradient(layer_norm), rows, scale, shift)
+    rounds_early("layer_norm_backward_dbias", gradient(layer_norm, 2), rows, scale, shift)
+    rounds_early("index_add", lambda x, s: x.index_add(0, labels, s), rows[:40] * 4, rows)
+
+
+def special_values() -> None:
+    y, _ = torch.native_dropout(torch.full([1], math.inf, device=DEVICE), 1.0, True)
+    say("dropped_infinity", y.isnan(), f"dropping inf gives {y.item()}")
+
+    x = torch.full([1, 2], -math.inf, device=DEVICE, requires_grad=True)
+    F.cross_entropy(x, torch.tensor([-100], device=DEVICE), reduction="sum").backward()
+    say("ignored_row", x.grad.isnan().all(), f"an ignored row of -inf gets {x.grad.tolist()}")
+
+    _, mean, _ = torch.native_layer_norm(torch.ones(1, 0, device=DEVICE), [0], None, None, 1e-5)
+    say("empty_mean", mean == 0, f"layer norm's mean of nothing is {mean.item()}")
+
+
+def on_a_gpu() -> None:
+    ones = torch.ones(1 << 28, device=DEVICE)
+    dropped = int((torch.native_dropout(ones, 0.0, True)[0] == 0).sum())
+    say("drops_at_p0", dropped, f"native_dropout zeroed {dropped} of 2^28 ones at p = 0")
+
+    varies("max_pool3d_varies", gradient(lambda x: F.max_pool3d(x, 3, 1)), normal(2, 4, 20, 20, 20))
+    adaptive = gradient(lambda x: F.adaptive_avg_pool2d(x, 13))
+    varies("adaptive_avg_pool_varies", adaptive, normal(8, 16, 20, 20))
+    index = torch.arange(4096, device=DEVICE) % 16
+    varies(
+        "index_add_varies", lambda x, s: x.index_add(0, index, s), normal(16, 64), normal(4096, 64)
+    )
+
+    x, weight = normal(256, 4096), normal(4096, 64)
+    functions: dict[str, Function] = {"sum": lambda x: x.sum(1), "matmul": lambda x: x @ weight}
+    for name, function in functions.items():
+        rows = sum(not function(x[i : i + 1]).equal(function(x)[i : i + 1]) for i in range(16))
+        say(f"{name}_depends_on_batch", rows, f"{rows} of 16 rows differ alone and among 256")
+
+
+if __name__ == "__main__":
+    print(f"PyTorch {torch.__version__} on {DEVICE}")
+    torch.manual_seed(0)
+    precision()
+    special_values()
+    if DEVICE == "cuda":
+        on_a_gpu()
