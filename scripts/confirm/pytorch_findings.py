@@ -116,6 +116,8 @@ def on_a_gpu() -> None:
     varies("max_pool3d_varies", gradient(lambda x: F.max_pool3d(x, 3, 1)), normal(2, 4, 20, 20, 20))
     adaptive = gradient(lambda x: F.adaptive_avg_pool2d(x, 13))
     varies("adaptive_avg_pool_varies", adaptive, normal(8, 16, 20, 20))
+    adaptive = gradient(lambda x: F.adaptive_max_pool3d(x, 13))
+    varies("adaptive_max_pool3d_varies", adaptive, normal(2, 4, 20, 20, 20))
     index = torch.arange(4096, device=DEVICE) % 16
     varies(
         "index_add_varies", lambda x, s: x.index_add(0, index, s), normal(16, 64), normal(4096, 64)

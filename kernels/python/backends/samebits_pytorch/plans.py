@@ -14,7 +14,7 @@ VARYING = {
     "max_pool_backward": (3,),
     "avg_pool_backward": (3,),
     "adaptive_avg_pool_backward": (1, 2, 3),
-    "adaptive_max_pool_backward": (1, 2, 3),
+    "adaptive_max_pool_backward": (1, 2),
     "index_add": None,
     "cross_entropy": None,
     "attention_backward": None,
