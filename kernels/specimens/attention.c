@@ -23,7 +23,7 @@ static void bind_attention(sb_task *t, const sb_call *call) {
 
 static void for_rows_of(sb_launcher *l, sb_slot slot, sb_stage stage) {
     const int64_t *shape = l->task.tensors[slot].shape;
-    sb_launch(l, stage, (shape[0] * shape[1] * shape[2] + WARP - 1) / WARP, WARP);
+    sb_launch(l, stage, shape[0] * shape[1] * shape[2], WARP);
 }
 
 void sb_run_attention(sb_launcher *l) {

@@ -1,4 +1,4 @@
-/* attention and its gradients. A lane computes whole rows of an output, so lanes share nothing. */
+/* attention and its gradients. A team computes a row of an output, and each lane some columns. */
 #ifndef SB_SPECIMENS_ATTENTION_H
 #define SB_SPECIMENS_ATTENTION_H
 
@@ -13,13 +13,13 @@ SB_OUTLINE sb_row matrix_row(const sb_task *t, sb_slot slot, int64_t matrix, int
     return result;
 }
 
-SB_OUTLINE double dot_rows(sb_row a, sb_row b) {
+SB_OUTLINE double dot_rows(const sb_task *t, sb_row a, sb_row b) {
     double sum = 0;
-    for (int64_t d = 0; d < a.view->shape[3]; d++) {
+    FOR_LANE(d, a.view->shape[3]) {
         sum += sb_load(a.view->data, a.view->dtype, a.start + d * a.view->strides[3]) *
                sb_load(b.view->data, b.view->dtype, b.start + d * b.view->strides[3]);
     }
-    return sum;
+    return across_team(t, SUM, sum);
 }
 
 SB_INLINE int64_t heads_in_group(const sb_task *t) {
@@ -41,7 +41,7 @@ SB_OUTLINE double score_of(const sb_task *t, int64_t matrix, int64_t i, int64_t 
         return -INFINITY;
     }
     sb_row k = matrix_row(t, KEYS, kv_matrix_of(t, matrix), j);
-    return t->scale * dot_rows(matrix_row(t, QUERIES, matrix, i), k) + bias;
+    return t->scale * dot_rows(t, matrix_row(t, QUERIES, matrix, i), k) + bias;
 }
 
 /* Some columns of an output row, as they are summed. */
@@ -61,14 +61,14 @@ SB_INLINE void start_columns(const sb_task *t, sb_columns *c, int64_t first) {
 /* As in a fused kernel, the weight is rounded to the dtype before its product. */
 SB_OUTLINE void add_row(sb_columns *c, double decay, double weight, sb_row x) {
     weight = rounded(x.view->dtype, weight);
-    for (int64_t d = 0; d < c->count; d++) {
+    FOR_LANE(d, c->count) {
         int64_t offset = x.start + (c->first + d) * x.view->strides[3];
         c->sums[d] = c->sums[d] * decay + weight * sb_load(x.view->data, x.view->dtype, offset);
     }
 }
 
 SB_OUTLINE void put_columns(const sb_columns *c, double factor, sb_row to) {
-    for (int64_t d = 0; d < c->count; d++) {
+    FOR_LANE(d, c->count) {
         put(to, c->first + d, c->sums[d] * factor);
     }
 }
@@ -87,7 +87,9 @@ SB_INLINE void attend_columns(const sb_task *t, int64_t matrix, int64_t i, sb_co
         }
     }
     put_columns(c, total == 0 ? 0 : 1 / total, matrix_row(t, Y, matrix, i));
-    put(matrix_row(t, LSE, matrix, i), 0, max + log(total));
+    FOR_LANE(only, 1) {
+        put(matrix_row(t, LSE, matrix, i), only, max + log(total));
+    }
 }
 
 SB_OUTLINE double probability_of(const sb_task *t, int64_t matrix, int64_t i, double score) {
@@ -97,7 +99,7 @@ SB_OUTLINE double probability_of(const sb_task *t, int64_t matrix, int64_t i, do
 SB_OUTLINE double row_term_of(const sb_task *t, int64_t matrix, int64_t i) {
     return t->fault == NO_ROW_TERM
                ? 0
-               : dot_rows(matrix_row(t, DY, matrix, i), matrix_row(t, Y, matrix, i));
+               : dot_rows(t, matrix_row(t, DY, matrix, i), matrix_row(t, Y, matrix, i));
 }
 
 SB_INLINE void dq_columns(const sb_task *t, int64_t matrix, int64_t i, sb_columns *c) {
@@ -107,7 +109,8 @@ SB_INLINE void dq_columns(const sb_task *t, int64_t matrix, int64_t i, sb_column
     for (int64_t j = 0; j < keys; j++) {
         double score = score_of(t, matrix, i, j);
         if (score != -INFINITY) {
-            double dp = dot_rows(matrix_row(t, DY, matrix, i), matrix_row(t, VALUES, kv_matrix, j));
+            double dp =
+                dot_rows(t, matrix_row(t, DY, matrix, i), matrix_row(t, VALUES, kv_matrix, j));
             add_row(c, 1, probability_of(t, matrix, i, score) * (dp - term),
                     matrix_row(t, KEYS, kv_matrix, j));
         }
@@ -129,7 +132,7 @@ SB_INLINE void dk_dv_columns(const sb_task *t, int64_t kv_matrix, int64_t j, sb_
             if (score != -INFINITY) {
                 sb_row dy = matrix_row(t, DY, matrix, i);
                 double p = probability_of(t, matrix, i, score);
-                double dp = dot_rows(dy, matrix_row(t, VALUES, kv_matrix, j));
+                double dp = dot_rows(t, dy, matrix_row(t, VALUES, kv_matrix, j));
                 add_row(dk, 1, p * (dp - row_term_of(t, matrix, i)),
                         matrix_row(t, QUERIES, matrix, i));
                 add_row(&dv, 1, p, dy);
@@ -140,18 +143,15 @@ SB_INLINE void dk_dv_columns(const sb_task *t, int64_t kv_matrix, int64_t j, sb_
     put_columns(&dv, 1, matrix_row(t, DVALUES, kv_matrix, j));
 }
 
-/* An item is WARP rows of the tensor `by`. A head size of 0 still has an lse to write.
+/* An item is a row of the tensor `by`. A head size of 0 still has an lse to write.
  * NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ATTENTION_STAGE(name, by, columns_of)                                                      \
     SB_INLINE void name(const sb_task *t, int64_t item) {                                          \
         const int64_t *shape = t->tensors[by].shape;                                               \
-        FOR_LANE(lane, smaller(shape[0] * shape[1] * shape[2] - item * WARP, WARP)) {              \
-            int64_t row = item * WARP + lane;                                                      \
-            for (int64_t first = 0; first == 0 || first < shape[3]; first += COLUMNS_AT_ONCE) {    \
-                sb_columns columns;                                                                \
-                start_columns(t, &columns, first);                                                 \
-                columns_of(t, row / shape[2], row % shape[2], &columns);                           \
-            }                                                                                      \
+        for (int64_t first = 0; first == 0 || first < shape[3]; first += COLUMNS_AT_ONCE) {        \
+            sb_columns columns;                                                                    \
+            start_columns(t, &columns, first);                                                     \
+            columns_of(t, item / shape[2], item % shape[2], &columns);                             \
         }                                                                                          \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
