@@ -1,0 +1,18 @@
+fuzz_targets = static_library(
+  'fuzz_targets', 'cases.c', 'fuzz.c', 'report.c', 'rules.c', dependencies: harness,
+)
+test('fuzz', executable(
+  'test_fuzz', 'test_fuzz.c',
+  c_args: '-DSB_SEEDS="@0@"'.format(meson.current_source_dir() / 'seeds'),
+  link_with: fuzz_targets,
+  dependencies: [harness, criterion],
+), env: test_env, timeout: 300)
+
+# Only scripts/fuzz builds this, with Clang.
+executable(
+  'libfuzzer', 'libfuzzer.c',
+  link_args: '-fsanitize=fuzzer',
+  link_with: fuzz_targets,
+  dependencies: harness,
+  build_by_default: false,
+)

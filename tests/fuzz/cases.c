@@ -1,21 +1,10 @@
-#include "tests/case/fuzz.h"
-
+/* Case files and .npy files. What is accepted must read back the same. */
 #include "harness/case/inputs.h"
 #include "harness/case/npy.h"
 #include "harness/case/suite.h"
+#include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-size_t fuzz_accepted;
-
-static void insist(bool holds, const char *what) {
-    if (!holds) {
-        fprintf(stderr, "failed on: %s\n", what);
-        abort();
-    }
-}
 
 static void check_entry(const sb_entry *entry) {
     sb_case c;
@@ -36,37 +25,27 @@ static void check_entry(const sb_entry *entry) {
     sb_case_free(&c);
 }
 
-static void read_cases(const char *path) {
+bool fuzz_cases(const char *path) {
     sb_suite suite = {0};
-    fuzz_accepted += sb_suite_load(&suite, &path, 1);
+    bool accepted = sb_suite_load(&suite, &path, 1);
+    insist(accepted == (suite.errors.length == 0), "a refusal has a message");
     for (size_t i = 0; i < suite.count && i < 8; i++) {
         check_entry(&suite.entries[i]);
     }
     sb_suite_free(&suite);
+    return accepted;
 }
 
-static void read_array(const char *path) {
+bool fuzz_npy(const char *path) {
     const sb_tensor like = {.name = "x", .rank = 2, .shape = {2, 3}};
+    bool accepted = false;
     for (sb_dtype dtype = SB_F32; dtype <= SB_U8; dtype++) {
         sb_array array;
         sb_message why;
         bool ok = sb_npy_read(path, &like, dtype, &array, &why);
         insist(ok ? array.count == 6 : array.data == NULL, "a .npy file");
-        fuzz_accepted += ok && dtype == SB_F64;
+        accepted |= ok;
         sb_array_free(&array);
     }
-}
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
-    int file = memfd_create("input", 0);
-    insist(file >= 0 && write(file, bytes, count) == (ssize_t)count, "writing the input");
-    char *path = sb_format("/proc/self/fd/%d", file);
-    if (count > 0 && bytes[0] == 0x93) {
-        read_array(path);
-    } else {
-        read_cases(path);
-    }
-    free(path);
-    close(file);
-    return 0;
+    return accepted;
 }
