@@ -4,11 +4,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-void insist(bool holds, const char *what) {
-    if (!holds) {
-        fprintf(stderr, "failed on: %s\n", what);
-        abort();
+sb_text fuzz_read(const char *path) {
+    sb_text text = {0};
+    FILE *file = fopen(path, "rbe");
+    insist(file != NULL, path);
+    char block[4096];
+    for (size_t count; (count = fread(block, 1, sizeof block, file)) > 0;) {
+        sb_text_append(&text, block, count);
     }
+    fclose(file);
+    return text;
 }
 
 FILE *fuzz_sink(void) {
@@ -22,10 +27,8 @@ fuzz_target *fuzz_find(const char *name) {
         const char *name;
         fuzz_target *target;
     } targets[] = {
-        {"cases", fuzz_cases},
-        {"npy", fuzz_npy},
-        {"rules", fuzz_rules},
-        {"report", fuzz_report},
+        {"cases", fuzz_cases}, {"npy", fuzz_npy},       {"log", fuzz_log},
+        {"rules", fuzz_rules}, {"report", fuzz_report}, {"journal", fuzz_journal},
     };
     for (size_t i = 0; i < SB_COUNT(targets); i++) {
         if (strcmp(name, targets[i].name) == 0) {

@@ -5,10 +5,12 @@
 
 #include "harness/base/base.h"
 
+#include <stdlib.h>
+
 /* Reads the file, uses what it accepted, and says whether it did accept. It aborts if the reader
  * broke its contract. */
 typedef bool fuzz_target(const char *path);
-fuzz_target fuzz_cases, fuzz_npy, fuzz_rules, fuzz_report;
+fuzz_target fuzz_cases, fuzz_npy, fuzz_log, fuzz_rules, fuzz_report, fuzz_journal;
 
 /* Aborts if there is no such target. */
 fuzz_target *fuzz_find(const char *name);
@@ -16,7 +18,15 @@ fuzz_target *fuzz_find(const char *name);
 bool fuzz_run(fuzz_target *target, const void *bytes, size_t count);
 
 /* Aborts with the message unless `holds`. */
-void insist(bool holds, const char *what);
+static inline void insist(bool holds, const char *what) {
+    if (!holds) {
+        fprintf(stderr, "failed on: %s\n", what);
+        abort();
+    }
+}
+
+/* A file's bytes, for the caller to free. */
+sb_text fuzz_read(const char *path);
 /* Where a target prints what nobody reads. */
 FILE *fuzz_sink(void);
 

@@ -1,5 +1,6 @@
 fuzz_targets = static_library(
-  'fuzz_targets', 'cases.c', 'fuzz.c', 'report.c', 'rules.c', dependencies: harness,
+  'fuzz_targets', 'cases.c', 'fuzz.c', 'journal.c', 'log.c', 'report.c', 'rules.c',
+  dependencies: harness,
 )
 test('fuzz', executable(
   'test_fuzz', 'test_fuzz.c',

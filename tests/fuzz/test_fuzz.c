@@ -14,18 +14,6 @@ static const char *const pieces[] = {
     "{}",      ",",    "\"",   "\\", "\\u", "/*",   "\n",
     ".",       "\xFF", "True", ">",  "(",   ")",    ""};
 
-static sb_text read_sample(const char *path) {
-    sb_text text = {0};
-    FILE *file = fopen(path, "rbe");
-    cr_assert_not_null(file, "%s", path);
-    char block[4096];
-    for (size_t count; (count = fread(block, 1, sizeof block, file)) > 0;) {
-        sb_text_append(&text, block, count);
-    }
-    fclose(file);
-    return text;
-}
-
 /* Replaces a short stretch. Every other time that is the next digit, which keeps the syntax whole
  * and so reaches the code behind the parser. */
 static sb_text changed(const sb_text *text, sb_philox_block random) {
@@ -53,7 +41,7 @@ static void mutate(const char *name, int rounds) {
     int accepted = 0;
     int refused = 0;
     for (size_t s = 0; s < samples.gl_pathc; s++) {
-        sb_text sample = read_sample(samples.gl_pathv[s]);
+        sb_text sample = fuzz_read(samples.gl_pathv[s]);
         cr_assert(fuzz_run(target, sample.chars, sample.length), "%s", samples.gl_pathv[s]);
         for (uint64_t round = 0; round < rounds / samples.gl_pathc; round++) {
             sb_text once = changed(&sample, sb_philox(1, 0, round));
@@ -78,10 +66,18 @@ Test(fuzz, npy) {
     mutate("npy", 3000);
 }
 
+Test(fuzz, log) {
+    mutate("log", 2000);
+}
+
 Test(fuzz, rules) {
     mutate("rules", 2000);
 }
 
 Test(fuzz, report) {
     mutate("report", 1000);
+}
+
+Test(fuzz, journal) {
+    mutate("journal", 500);
 }
