@@ -1,5 +1,5 @@
 // A CUDA GPU as a device: the arena's passes as kernels, on a non-blocking stream.
-#include "harness/device/device.h"
+#include "harness/device/capture.h"
 
 #include <algorithm>
 #include <cuda_runtime.h>
@@ -162,6 +162,21 @@ sb_status wait_for_all(sb_message *why) {
     return gpu.error == cudaSuccess ? SB_OK : describe_error(why, SB_ERROR, gpu.error);
 }
 
+size_t available() {
+    size_t unused = 0;
+    size_t total = 0;
+    if (cudaMemGetInfo(&unused, &total) != cudaSuccess) {
+        cudaGetLastError();
+        return SIZE_MAX; // the allocation itself will tell
+    }
+    return unused;
+}
+
+sb_captured capture(const sb_capture_request *request) {
+    static void *const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+    return sb_capture(driver, gpu.stream, request);
+}
+
 __attribute__((format(printf, 3, 4))) void record(const sb_setup *setup, const char *key,
                                                   const char *format, ...) {
     char value[256];
@@ -251,7 +266,7 @@ sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_messag
         clear(gpu.load_memory, LOAD_WORDS * sizeof(unsigned));
         delay(1); // proves that this build has code for this GPU
     }
-    *device = {gpu.stream, allocate, release, copy,  clear, stage,
-               inspect,    delay,    load,    start, stop,  wait_for_all};
+    *device = {gpu.stream, allocate, release, copy, clear,        stage,     inspect,
+               delay,      load,     start,   stop, wait_for_all, available, capture};
     return wait_for_all(why);
 }

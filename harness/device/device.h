@@ -12,6 +12,18 @@ extern "C" {
 #endif
 
 typedef struct {
+    bool (*launch)(void *context); /* queues work on the stream; false if it failed */
+    void (*launched)(void *context, const char *kernel);
+    void *context;
+} sb_capture_request;
+
+typedef enum {
+    SB_CAPTURED,
+    SB_NOT_CAPTURED, /* names that were given are incomplete */
+    SB_CAPTURE_BROKE /* and some call failed inside `launch` */
+} sb_captured;
+
+typedef struct {
     void *stream; /* as kernels get it */
 
     /* 256-byte aligned memory of exactly this size, or NULL. */
@@ -36,9 +48,24 @@ typedef struct {
 
     /* Waits for every stream. After an error the process cannot use the device again. */
     sb_status (*wait)(sb_message *why);
+
+    /* Bytes that `allocate` could give now. */
+    size_t (*available)(void);
+    /* Names the kernels that some work would launch, without running them. No failure of it
+     * outlasts the call. NULL on the host. */
+    sb_captured (*capture)(const sb_capture_request *request);
 } sb_device;
 
 const sb_device *sb_host_device(void);
+
+/* Bytes that this process could fill without swapping or passing a control group's limit. The files
+ * that say so are read under $SAMEBITS_SYSROOT if that is set. */
+size_t sb_host_available(void);
+/* Whether that covers `bytes`. Small amounts are not worth reading the files for. */
+enum { SB_SMALL_MEMORY = 64 << 20 };
+static inline bool sb_host_has_room(size_t bytes) {
+    return bytes < SB_SMALL_MEMORY || bytes <= sb_host_available();
+}
 
 /* The CUDA device is a module of its own, so that the program starts without CUDA. It opens
  * setup->device and records what it learns. SB_UNSUPPORTED means that the driver sees no GPU or

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 /* Large blocks lie between inaccessible pages: a kernel that runs past its guards then crashes,
  * instead of corrupting the heap under later jobs. */
@@ -16,7 +15,7 @@ static void *allocate(size_t bytes) {
         return posix_memalign(&memory, 256, bytes ? bytes : 1) == 0 ? memory : NULL;
     }
     /* A system that overcommits would grant it, and kill some process once it was touched. */
-    if (bytes / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES)) {
+    if (!sb_host_has_room(bytes)) {
         return NULL;
     }
     char *map = mmap(NULL, bytes + 2 * FENCE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -115,6 +114,7 @@ const sb_device *sb_host_device(void) {
                                    .load = load,
                                    .start = start,
                                    .stop = stop,
-                                   .wait = wait_for_nothing};
+                                   .wait = wait_for_nothing,
+                                   .available = sb_host_available};
     return &host;
 }

@@ -1,6 +1,6 @@
-harness_sources += files('host.c', 'presence.c')
+harness_sources += files('host.c', 'memory.c', 'presence.c')
 
 if have_cuda
-  shared_module('device-cuda', compile_cuda.process('cuda.cu'), dependencies: cudart,
+  shared_module('device-cuda', compile_cuda.process('cuda.cu'), 'capture.c', dependencies: cudart,
                 link_args: '-Wl,--exclude-libs,ALL', kwargs: module_options)
 endif

@@ -27,6 +27,9 @@ sb_check_fn sb_check_batch;    /* promises.c */
 sb_check_fn sb_check_contract; /* contract.c */
 sb_check_fn sb_check_strength; /* strength.c */
 
+/* Adds `microseconds` and `launched` to the result, where they can be had. */
+void sb_profile(sb_job *job); /* profile.c */
+
 /* Shared among the checks. */
 
 /* Whether --checks leaves this optional check in. */

@@ -152,6 +152,12 @@ static sb_status probe(sb_job *job, sb_message *why) {
     return status;
 }
 
+/* The extra runs are ordinary ones, so one that loses the GPU is the kernel's crash. */
+static sb_status profile(sb_job *job, sb_message *why) {
+    sb_profile(job);
+    return sb_site_wait(job->trial.site, why);
+}
+
 static sb_status conclude(sb_job *job, sb_status status, const sb_message *why) {
     if (job->troubled) {
         sb_attach_facts(job, job->failure_facts);
@@ -166,6 +172,9 @@ sb_status sb_judge_kernel(sb_job *job, sb_message *why) {
     status = status == SB_OK ? take_steps(job, judging, why) : status;
     bool plain = sb_get_flag(job->request, "plain") || sb_get(job->result, "runs_wanted") != NULL;
     status = status == SB_OK && !plain ? probe(job, why) : status;
+    if (status == SB_OK && !plain && !sb_strings_hold(sb_get(job->request, "checks"), "core")) {
+        status = take_step(job, &(step){profile, "timing it"}, why);
+    }
     return conclude(job, status, why);
 }
 

@@ -14,6 +14,7 @@ harness_sources += files(
   'pasted.c',
   'peers.c',
   'plan.c',
+  'profile.c',
   'promises.c',
   'strength.c',
   'values.c',

@@ -12,6 +12,7 @@ const sb_builtin sb_builtins[] = {
     {"cpu", "kernels/cpu", SB_HOST, true},
     {"cuda", "kernels/cuda", SB_CUDA, true},
     {"cudnn", "kernels/cudnn", SB_CUDA, true},
+    {"opencl", "kernels/opencl", SB_HOST, true},
     {"specimen", "kernels/specimens", SB_HOST, false},
     {"specimen_cuda", "kernels/specimens", SB_CUDA, false},
     {0},
@@ -150,7 +151,7 @@ static bool name_is_free(const cJSON *ready, const char *name, sb_message *why) 
     return !taken;
 }
 
-static void add_plugin(sb_lab *lab, const char *given, cJSON *ready) {
+static void add_plugin(sb_lab *lab, const char *given, const cJSON *setup, cJSON *ready) {
     sb_worker_phase("loading the plugin %s", given);
     cJSON *entry = sb_append_object(sb_array_at(ready, "backends"));
     sb_set_string(entry, "plugin", given);
@@ -162,7 +163,7 @@ static void add_plugin(sb_lab *lab, const char *given, cJSON *ready) {
     if (sb_module_load(&module, path, sb_array_at(entry, "kernels"), &why) &&
         name_is_free(ready, module.api->name, &why)) {
         sb_set_string(entry, "name", module.api->name);
-        open_module(lab, module, "", ready, entry);
+        open_module(lab, module, sb_get_string(setup, "cudnn"), ready, entry);
     } else {
         sb_set_string(entry, "state", "bad");
         sb_set_string(entry, "reason", why.text);
@@ -186,7 +187,7 @@ cJSON *sb_lab_open(sb_lab *lab, const cJSON *setup) {
     }
     const cJSON *plugin;
     cJSON_ArrayForEach(plugin, plugins) {
-        add_plugin(lab, plugin->valuestring, ready);
+        add_plugin(lab, plugin->valuestring, setup, ready);
     }
     sb_reset_float_modes();
     return ready;

@@ -10,6 +10,7 @@ harness_sources += files(
   'floor.c',
   'journal.c',
   'lab.c',
+  'measure.c',
   'module.c',
   'process.c',
   'repeats.c',

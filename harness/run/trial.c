@@ -1,9 +1,8 @@
 #include "harness/run/trial.h"
 
-#include <stdlib.h>
+#include <math.h>
 
-/* Longer than a library takes to launch its kernel. */
-enum { LATE_MICROSECONDS = 60 };
+enum { SHORTEST_LEAD = 60, LONGEST_LEAD = 5000 }; /* in microseconds */
 static const uint64_t LARGEST_WORKSPACE = 1ULL << 46;
 
 const sb_conditions sb_baseline = {.poison = {0xFF, 0xFF, 0xFF}, .quiet = true};
@@ -109,7 +108,26 @@ static void find_begins(const sb_arena *arena, char **begins) {
     }
 }
 
-static sb_status reset_kernel(const sb_call *call, sb_message *why) {
+sb_call sb_trial_call(sb_trial *trial, void **data) {
+    char *begins[SB_MAX_REGIONS];
+    find_begins(&trial->floor.arena, begins);
+    return call_at(trial, begins, data);
+}
+
+/* The quickest call counts, since a slow one may have compiled code or met a full queue. */
+int sb_trial_lead_microseconds(const sb_trial *trial) {
+    double quickest = trial->calls[0];
+    for (int i = 1; i < SB_TIMED && i < trial->runs; i++) {
+        quickest = fmin(quickest, trial->calls[i]);
+    }
+    return (int)fmin(fmax(2e6 * quickest, SHORTEST_LEAD), LONGEST_LEAD);
+}
+
+sb_status sb_call_run(const sb_call *call, sb_message *why) {
+    return checked(call->kernel->run(call, why), "run", why);
+}
+
+sb_status sb_call_reset(const sb_call *call, sb_message *why) {
     why->text[0] = '\0';
     return call->kernel->reset ? checked(call->kernel->reset(call, why), "reset", why) : SB_OK;
 }
@@ -117,9 +135,11 @@ static sb_status reset_kernel(const sb_call *call, sb_message *why) {
 static sb_status launch(sb_trial *trial, char *const *begins, sb_message *why) {
     void *data[SB_MAX_TENSORS];
     sb_call call = call_at(trial, begins, data);
-    sb_status status = reset_kernel(&call, why);
+    sb_status status = sb_call_reset(&call, why);
     if (status == SB_OK) {
-        status = checked(call.kernel->run(&call, why), "run", why);
+        double started = sb_now();
+        status = sb_call_run(&call, why);
+        trial->calls[trial->runs % SB_TIMED] = sb_now() - started;
     }
     bool declined_late = status == SB_UNSUPPORTED && trial->runs > 0;
     trial->runs++;
@@ -171,7 +191,7 @@ static sb_status queue_run(sb_trial *trial, const sb_conditions *conditions, boo
     sb_arena arena = trial->floor.arena;
     arena.live += conditions->placement * 256 / SB_CHUNK;
     if (conditions->late) {
-        device->delay(LATE_MICROSECONDS);
+        device->delay(sb_trial_lead_microseconds(trial));
     }
     device->stage(&arena, conditions->poison);
     status = conditions->quiet ? sb_site_wait(trial->site, why) : SB_OK;
@@ -194,8 +214,11 @@ static sb_status queue_run(sb_trial *trial, const sb_conditions *conditions, boo
     return status;
 }
 
-/* Waits for the device. A device error outranks whatever the kernel said. */
-static sb_status finish(sb_trial *trial, sb_status status, sb_message *why) {
+sb_status sb_trial_warm(sb_trial *trial, sb_message *why) {
+    return queue_run(trial, &sb_baseline, false, NULL, why);
+}
+
+sb_status sb_trial_finish(sb_trial *trial, sb_status status, sb_message *why) {
     sb_message device_error;
     if (trial->site == &trial->fixture->lab->host && !trial->subject->module->scalar) {
         sb_reset_float_modes();
@@ -226,7 +249,7 @@ sb_status sb_trial_run(sb_trial *trial, const sb_conditions *conditions, int cou
         status = queue_run(trial, &conditions[i], fresh && i == 0, &trial->tallies[i], why);
     }
     device->copy(&back, trial->floor.arena.damage, sizeof back.damage + tally_bytes);
-    status = finish(trial, status, why);
+    status = sb_trial_finish(trial, status, why);
     memcpy(trial->damage, back.damage, sizeof back.damage);
     memcpy(tallies, back.tallies, tally_bytes);
     return status;
@@ -255,57 +278,4 @@ sb_status sb_run_once(const sb_subject *subject, sb_fixture *fixture, sb_arrays 
                       sb_message *why) {
     sb_plan unused;
     return sb_run_planned(subject, fixture, outputs, &unused, why);
-}
-
-static int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, int count) {
-    qsort(values, (size_t)count, sizeof *values, compare_doubles);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
-/* Bytes that any kernel has to move: the inputs and the outputs that are not optional. */
-static size_t essential_bytes(const sb_spec *spec) {
-    size_t bytes = 0;
-    for (int t = 0; t < spec->tensor_count; t++) {
-        const sb_tensor *tensor = &spec->tensors[t];
-        if (tensor->role == SB_INPUT || tensor->role == SB_OUTPUT) {
-            bytes += (size_t)(sb_element_count(tensor) * sb_dtype_size(tensor->dtype));
-        }
-    }
-    return bytes;
-}
-
-sb_status sb_trial_time(sb_trial *trial, int count, double *kernel, double *copy, sb_message *why) {
-    const sb_device *device = &trial->site->device;
-    const sb_arena *arena = &trial->floor.arena;
-    char *begins[SB_MAX_REGIONS];
-    void *data[SB_MAX_TENSORS];
-    find_begins(arena, begins);
-    sb_call call = call_at(trial, begins, data);
-    double seconds[SB_BATCH];
-    sb_status status = queue_run(trial, &sb_baseline, false, NULL, why);
-    /* The delay lets the launch be queued before the stopwatch starts. */
-    for (int i = 0; i < count && status == SB_OK; i++) {
-        status = reset_kernel(&call, why);
-        device->delay(2 * LATE_MICROSECONDS);
-        device->start();
-        status = status == SB_OK ? checked(call.kernel->run(&call, why), "run", why) : status;
-        seconds[i] = device->stop();
-    }
-    if (status == SB_OK) {
-        *kernel = median(seconds, count);
-        size_t bytes = essential_bytes(&trial->spec) / 2;
-        size_t room = (size_t)trial->floor.image_chunks * SB_CHUNK;
-        for (int i = 0; i < count; i++) {
-            device->delay(2 * LATE_MICROSECONDS);
-            device->start();
-            device->copy(arena->live, arena->image, bytes < room ? bytes : room);
-            seconds[i] = device->stop();
-        }
-        *copy = median(seconds, count);
-    }
-    return finish(trial, status, why);
 }

@@ -6,6 +6,8 @@
 
 /* Runs are queued in batches of at most this many, with one wait for each batch. */
 enum { SB_BATCH = 256, SB_PLACEMENTS = 251 };
+/* How many runs a result's time comes from, at most. */
+enum { SB_TIMED = 5 };
 
 /* What may change from run to run, and must not matter. */
 typedef struct {
@@ -36,6 +38,7 @@ typedef struct sb_trial {
     sb_plan plan;
     bool prepared;
     int64_t runs;
+    double calls[SB_TIMED]; /* the host seconds of the latest calls of `run`, as a ring */
 
     sb_site *site;
     sb_block *block;
@@ -83,6 +86,20 @@ sb_status sb_run_planned(const sb_subject *subject, sb_fixture *fixture, sb_arra
  * same number of bytes. */
 sb_status sb_trial_time(sb_trial *trial, int count, double *kernel, double *copy, sb_message *why);
 
+typedef struct {
+    int runs;
+    double median, spread; /* in seconds; the spread is half the interquartile range */
+} sb_timing;
+
+/* The kernel's time: on the host, of the runs just made; on a GPU, of a few more. An error ends
+ * them and is not reported. */
+sb_timing sb_trial_timing(sb_trial *trial);
+
+/* Calls `launched` with each GPU kernel of one run, for a capturable plan on a device that can
+ * capture. False if that failed, which does no other harm. */
+bool sb_trial_capture(sb_trial *trial, void (*launched)(void *names, const char *kernel),
+                      void *names);
+
 /* Whether the kernel writes this tensor. */
 static inline bool sb_plan_gives(const sb_plan *plan, const sb_spec *spec, int tensor) {
     sb_role role = spec->tensors[tensor].role;
@@ -92,5 +109,16 @@ static inline bool sb_plan_gives(const sb_plan *plan, const sb_spec *spec, int t
 
 /* For the trial's own files: lays the tensors out, borrows memory and uploads the inputs. */
 sb_status sb_trial_furnish(sb_trial *trial, sb_message *why);
+/* A call on the tensors at placement 0. `data` has room for SB_MAX_TENSORS. */
+sb_call sb_trial_call(sb_trial *trial, void **data);
+/* The kernel's hooks, with whatever they return made a valid status and message. */
+sb_status sb_call_reset(const sb_call *call, sb_message *why);
+sb_status sb_call_run(const sb_call *call, sb_message *why);
+/* Queues a baseline run that nobody looks at. */
+sb_status sb_trial_warm(sb_trial *trial, sb_message *why);
+/* Waits for the device. A device error outranks `status`. */
+sb_status sb_trial_finish(sb_trial *trial, sb_status status, sb_message *why);
+/* Longer than the kernel takes to queue its work. */
+int sb_trial_lead_microseconds(const sb_trial *trial);
 
 #endif

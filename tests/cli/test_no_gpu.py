@@ -32,7 +32,9 @@ def test_doctor_says_why(sb, no_gpu):
 )
 def test_asking_for_a_gpu_exits_3_with_the_reason(sb, rows, no_gpu, args):
     outcome = sb.run(rows, *args.split(), env=no_gpu, code=3)
-    reason = outcome.report["environment"]["backends"][-1]["reason"]
+    [reason] = {
+        b["reason"] for b in outcome.report["environment"]["backends"] if b["name"][:3] == "cud"
+    }
     assert reason
     assert reason in outcome.report["incomplete"][0]
     assert f"INCOMPLETE: {outcome.report['incomplete'][0]}" in outcome.out

@@ -48,3 +48,12 @@ def test_garbled_facts_are_an_error(sb, engines):
     [finding] = sb.run(*engines, "--kernel=engines/engine404", code=1).results[0]["findings"]
     assert finding["kind"] == "error"
     assert "sb_plan.facts is not a JSON object" in finding["message"]
+
+
+def test_a_pass_has_the_kernels_own_time(sb, engines):
+    quick, slow = (
+        sb.run(*engines, f"--kernel=engines/engine{n}", code=0).results[0]["microseconds"]
+        for n in (0, 2000)
+    )
+    assert 0 <= quick["median"] < 2000 <= slow["median"]
+    assert slow["spread"] >= 0

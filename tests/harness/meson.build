@@ -1,3 +1,12 @@
 test('judge', executable(
   'test_judge', 'test_arena.c', 'test_known.c', 'test_mask.c', dependencies: [harness, criterion],
 ), env: test_env, timeout: 120)
+
+if have_cuda
+  # The program exports a stand-in for the driver.
+  test('capture', executable(
+    'test_capture', 'test_capture.c', '../../harness/device/capture.c', export_dynamic: true,
+    include_directories: includes,
+    dependencies: [criterion, cuda_headers, libdl, cc.find_library('stdc++')],
+  ), env: test_env)
+endif

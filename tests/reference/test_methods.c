@@ -140,7 +140,7 @@ static void spectrum(const model *m, const sb_array *array, int64_t plane, float
     }
     fft_2d(to);
     for (int i = 0; i < MOST * MOST; i++) {
-        to[i] = CMPLXF((float)keep(m, crealf(to[i])), (float)keep(m, cimagf(to[i])));
+        to[i] = (float)keep(m, crealf(to[i])) + (float)keep(m, cimagf(to[i])) * I;
     }
 }
 

@@ -1,8 +1,9 @@
 /* A backend with numbered variants, of which a greater effort finds more. They compute a matmul of
- * one element, and the odd ones get it wrong. */
+ * one element, in as many microseconds as their number, and the odd ones get it wrong. */
 #include <samebits/number.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static long number_of(const char *variant) {
     return strncmp(variant, "engine", 6) == 0 ? strtol(variant + 6, NULL, 10) : -1;
@@ -23,6 +24,9 @@ static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_
 
 static sb_status run(const sb_call *call, sb_message *why) {
     (void)why;
+    if (number_of(call->kernel->variant) > 0) {
+        usleep((unsigned)number_of(call->kernel->variant));
+    }
     sb_dtype dtype = call->problem->dtype;
     double y = sb_load(sb_data(call, "x"), dtype, 0) * sb_load(sb_data(call, "weight"), dtype, 0);
     sb_store(sb_data(call, "y"), dtype, 0, y + (double)(number_of(call->kernel->variant) % 2));

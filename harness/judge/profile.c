@@ -1,0 +1,51 @@
+/* What a result says of a kernel beyond its verdict: its time, and the GPU kernels it launches.
+ * Neither is a check, so whatever goes wrong here only leaves them out. */
+#include "harness/judge/checks.h"
+
+#include "harness/run/protocol.h"
+
+#include <stdlib.h>
+
+enum { MOST_NAMES = 64, LONGEST_NAME = 300 };
+
+/* Template arguments can run to kilobytes. The digest keeps such names apart. */
+static void add_name(void *names, const char *name) {
+    size_t length = strlen(name);
+    char *shown = length <= LONGEST_NAME ? sb_strdup(name)
+                                         : sb_format("%.*s...%.8s", LONGEST_NAME, name,
+                                                     sb_digest_of(name, length).hex);
+    if (cJSON_GetArraySize(names) < MOST_NAMES) {
+        sb_append_string(names, shown);
+    }
+    free(shown);
+}
+
+static void name_launches(sb_job *job) {
+    cJSON *names = cJSON_CreateArray();
+    sb_worker_phase("capturing a run in a CUDA graph, which SAMEBITS_NO_CAPTURE=1 leaves out");
+    if (sb_trial_capture(&job->trial, add_name, names)) {
+        sb_set(job->result, "launched", names);
+    } else {
+        cJSON_Delete(names);
+    }
+    sb_worker_phase("%s", "");
+}
+
+void sb_profile(sb_job *job) {
+    sb_trial *trial = &job->trial;
+    if (!trial->prepared || trial->site->lost || job->outcome.runs == 0) {
+        return;
+    }
+    if (!job->troubled) {
+        sb_timing timing = sb_trial_timing(trial);
+        if (timing.runs > 1) {
+            cJSON *microseconds = sb_object_at(job->result, "microseconds");
+            sb_set_measure(microseconds, "median", timing.median * 1e6);
+            sb_set_measure(microseconds, "spread", timing.spread * 1e6);
+        }
+    }
+    if (trial->plan.capturable && trial->site->device.capture != NULL && !trial->site->lost &&
+        getenv("SAMEBITS_NO_CAPTURE") == NULL) {
+        name_launches(job);
+    }
+}

@@ -1,0 +1,134 @@
+/* Naming launched kernels, against a stand-in for the driver in which any one call can fail. */
+#include "harness/device/capture.h"
+
+#include <criterion/criterion.h>
+#include <cuda.h>
+#include <dlfcn.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* Functions and kernels are their names, after a letter that tells them apart. */
+struct CUgraphNode_st {
+    CUgraphNodeType type;
+    const char *func, *kern;
+};
+struct CUgraph_st {
+    size_t count;
+    struct CUgraphNode_st nodes[5];
+};
+
+static struct CUgraph_st child = {1, {{CU_GRAPH_NODE_TYPE_KERNEL, "Ff"}}};
+static struct CUgraph_st whole = {5,
+                                  {{CU_GRAPH_NODE_TYPE_KERNEL, "F_Z3addIfEvPT_"},
+                                   {CU_GRAPH_NODE_TYPE_MEMSET},
+                                   {CU_GRAPH_NODE_TYPE_KERNEL, NULL, "Kkernel"},
+                                   {CU_GRAPH_NODE_TYPE_GRAPH},
+                                   {CU_GRAPH_NODE_TYPE_KERNEL, "Kcast"}}};
+static int calls, failing_call, graphs;
+static bool capturing;
+static char names[200];
+
+static CUresult outcome(void) {
+    return ++calls == failing_call ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
+}
+
+EXPORTED CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
+    cr_assert(hStream != NULL && mode == CU_STREAM_CAPTURE_MODE_RELAXED);
+    CUresult result = outcome();
+    capturing = result == CUDA_SUCCESS;
+    return result;
+}
+
+EXPORTED CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
+    cr_assert(hStream != NULL && capturing);
+    capturing = false;
+    CUresult result = outcome();
+    *phGraph = result == CUDA_SUCCESS ? &whole : NULL;
+    graphs += result == CUDA_SUCCESS;
+    return result;
+}
+
+EXPORTED CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
+    for (size_t i = 0; nodes != NULL && i < *numNodes; i++) {
+        nodes[i] = &hGraph->nodes[i];
+    }
+    *numNodes = hGraph->count;
+    return outcome();
+}
+
+EXPORTED CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType *type) {
+    *type = hNode->type;
+    return outcome();
+}
+
+EXPORTED CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode,
+                                             CUDA_KERNEL_NODE_PARAMS *nodeParams) {
+    nodeParams->func = (CUfunction)hNode->func;
+    nodeParams->kern = (CUkernel)hNode->kern;
+    return outcome();
+}
+
+EXPORTED CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode hNode, CUgraph *phGraph) {
+    cr_assert_eq(hNode->type, CU_GRAPH_NODE_TYPE_GRAPH);
+    *phGraph = &child;
+    return outcome();
+}
+
+EXPORTED CUresult cuGraphDestroy(CUgraph hGraph) {
+    cr_assert_eq(hGraph, &whole);
+    graphs--;
+    return CUDA_SUCCESS;
+}
+
+static CUresult name_of(const char **name, const char *handle, char kind) {
+    *name = handle + 1;
+    return handle[0] == kind ? outcome() : CUDA_ERROR_INVALID_HANDLE;
+}
+
+EXPORTED CUresult cuFuncGetName(const char **name, CUfunction hfunc) {
+    return name_of(name, (const char *)hfunc, 'F');
+}
+
+EXPORTED CUresult cuKernelGetName(const char **name, CUkernel hfunc) {
+    return name_of(name, (const char *)hfunc, 'K');
+}
+
+static bool launch(void *context) {
+    cr_assert(context == names && capturing);
+    return outcome() == CUDA_SUCCESS;
+}
+
+static void launched(void *context, const char *kernel) {
+    size_t length = strlen(context);
+    snprintf(names + length, sizeof names - length, "%s; ", kernel);
+}
+
+static sb_captured capture_with(void *library, int failing) {
+    calls = 0;
+    failing_call = failing;
+    names[0] = '\0';
+    sb_captured result =
+        sb_capture(library, &whole, &(sb_capture_request){launch, launched, names});
+    cr_assert(!capturing && graphs == 0, "call %d", failing);
+    return result;
+}
+
+Test(capture, names_come_demangled_from_functions_kernels_and_child_graphs) {
+    cr_assert_eq(capture_with(dlopen(NULL, RTLD_NOW), 0), SB_CAPTURED);
+    cr_expect_str_eq(names, "void add<float>(float*); kernel; f; cast; ");
+}
+
+Test(capture, any_failure_ends_the_capture_and_frees_the_graph) {
+    void *driver = dlopen(NULL, RTLD_NOW);
+    capture_with(driver, 0);
+    for (int call = calls; call > 0; call--) {
+        bool inside = call == 2 || call == 3;
+        cr_expect_eq(capture_with(driver, call), inside ? SB_CAPTURE_BROKE : SB_NOT_CAPTURED);
+    }
+}
+
+Test(capture, an_old_or_missing_driver_is_left_alone) {
+    cr_expect_eq(capture_with(dlopen("libc.so.6", RTLD_NOW), 0), SB_NOT_CAPTURED);
+    cr_expect_eq(capture_with(NULL, 0), SB_NOT_CAPTURED);
+    cr_expect_eq(calls, 0);
+}
