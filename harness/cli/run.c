@@ -1,17 +1,36 @@
 /* samebits run */
-#include "harness/cli/cli.h"
+#include "harness/cli/upgrade.h"
+
+static sb_exit report_on(sb_session *session, const sb_report *baseline) {
+    const sb_settings *settings = session->settings;
+    sb_report report = sb_report_of(session, "run");
+    sb_exit exit;
+    if (settings->baseline != NULL) {
+        exit = sb_finish_diff(settings, baseline, settings->baseline, &report, NULL);
+    } else {
+        sb_print_summary(sb_report_output(settings), &report, settings->program, settings->verbose);
+        exit = sb_save_report(settings, &report, sb_session_verdict(session));
+    }
+    sb_report_close(&report);
+    return exit;
+}
 
 sb_exit sb_run_command(const sb_settings *settings) {
+    if (settings->baseline == NULL && (settings->fail_on || settings->expect_change)) {
+        sb_print(stderr, "samebits run: %s needs --baseline\n",
+                 settings->fail_on ? "--fail-on" : "--expect-change");
+        return SB_EXIT_USAGE;
+    }
     sb_session session = {.settings = settings};
-    sb_exit exit = sb_session_load(&session, "cases");
+    sb_report baseline = {0};
+    sb_exit exit = sb_begin_diff(settings, settings->baseline, &baseline);
+    exit = exit == SB_EXIT_OK ? sb_session_load(&session, "cases") : exit;
     exit = exit == SB_EXIT_OK ? sb_session_open(&session) : exit;
     if (exit == SB_EXIT_OK) {
         sb_session_run(&session);
-        sb_report report = sb_report_of(&session, "run");
-        FILE *out = sb_is_standard_output(settings->report) ? stderr : stdout;
-        sb_print_summary(out, &report, settings->program, settings->verbose);
-        exit = sb_save_report(settings, &report, sb_session_verdict(&session));
+        exit = report_on(&session, &baseline);
     }
     sb_session_close(&session);
+    sb_report_close(&baseline);
     return exit;
 }

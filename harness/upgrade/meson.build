@@ -1,0 +1,13 @@
+harness_sources += files(
+  'classify.c',
+  'diff.c',
+  'environment.c',
+  'fleet.c',
+  'groups.c',
+  'merge.c',
+  'pair.c',
+  'record.c',
+  'show.c',
+  'table.c',
+  'vote.c',
+)

@@ -1,0 +1,55 @@
+/* The class of one job's change. docs/upgrade.md has the rules. */
+#ifndef SB_UPGRADE_CLASSIFY_H
+#define SB_UPGRADE_CLASSIFY_H
+
+#include "harness/upgrade/pair.h"
+
+/* In the order in which they are shown. */
+typedef enum {
+    SB_NEWLY_CRASHING,
+    SB_NEWLY_WRONG,
+    SB_NEWLY_NONDETERMINISTIC,
+    SB_SUPPORT_LOST,
+    SB_MISSING,
+    SB_INCOMPARABLE, /* up to here, they always fail */
+    SB_ADDED,
+    SB_NEWLY_KNOWN,
+    SB_BITS_CHANGED,
+    SB_SLOWER,
+    SB_STILL_FAILING, /* up to here, --fail-on can make them */
+    SB_FIXED,
+    SB_SUPPORT_GAINED,
+    SB_ENGINE_GONE,
+    SB_SAME,
+    SB_CLASS_COUNT
+} sb_class;
+
+/* Ends with NULL. */
+extern const char *const sb_class_names[SB_CLASS_COUNT + 1];
+
+/* What holds for all the jobs of one diff. */
+typedef struct {
+    const sb_report *old, *new;
+    unsigned fail_on; /* a bit for each class */
+    /* The member of environment.versions whose change makes every job incomparable, or NULL. */
+    const char *other_version;
+    bool other_arithmetic;
+    sb_table races; /* the faults that came with varying runs in the old report, by kernel */
+} sb_classifier;
+
+/* Fills in all but the first three members. Free `races` afterwards. */
+void sb_classifier_prepare(sb_classifier *classifier, const sb_records *old);
+
+typedef struct {
+    sb_class class;
+    bool fails;
+    sb_text cause;      /* short and shared by many jobs; empty for a plain `same` */
+    const char *detail; /* this job's own, or NULL; it lasts as long as the results */
+    cJSON *old, *new;   /* the whole results, where there is a cause */
+} sb_change;
+
+/* A result that cannot be read back sets its journal's error. */
+sb_change sb_classify(sb_classifier *classifier, const sb_pair *pair);
+void sb_change_free(sb_change *change);
+
+#endif

@@ -1,0 +1,19 @@
+/* The diff of two reports. docs/upgrade.md describes its classes and its JSON. */
+#ifndef SB_UPGRADE_DIFF_H
+#define SB_UPGRADE_DIFF_H
+
+#include "harness/report/report.h"
+
+/* Whether --fail-on and --expect-change name what they can. */
+bool sb_check_diff_settings(const sb_settings *settings, sb_message *why);
+
+/* Opens a report to be compared: any but a fleet's. On failure it is left closed. */
+bool sb_open_results(sb_report *report, const char *path, sb_message *why);
+
+/* Makes `new` the report of the diff: its head gains "diff", the diff's remarks and the diff's
+ * "exit", which is returned. It gains `changes` only if the settings ask for a report file. The
+ * names are for display, and may be NULL. */
+sb_exit sb_diff(const sb_settings *settings, const sb_report *old, const char *old_name,
+                sb_report *new, const char *new_name);
+
+#endif

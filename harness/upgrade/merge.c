@@ -1,0 +1,246 @@
+#include "harness/upgrade/merge.h"
+
+#include "harness/upgrade/diff.h"
+#include "harness/upgrade/record.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+    const char *path;
+    cJSON *head;
+    int64_t index;
+} shard;
+
+typedef struct {
+    shard *shards;
+    size_t count;
+    sb_report *merged;
+    size_t verdicts; /* results that are not `unsupported` */
+    cJSON *errors;
+} merger;
+
+static void copy_results(merger *m, const shard *s, const sb_report *report) {
+    for (size_t i = 0; i < report->results->count; i++) {
+        cJSON *result = sb_journal_read(report->results, i);
+        if (!cJSON_IsNumber(sb_get(result, "place")) || sb_get_int(result, "place") < 0) {
+            sb_remark(m->errors, "%s: result %zu has no \"place\", as a shard's has", s->path,
+                      i + 1);
+            cJSON_Delete(result);
+            return;
+        }
+        size_t place = (size_t)sb_get_int(result, "place");
+        cJSON_DeleteItemFromObjectCaseSensitive(result, "place");
+        m->verdicts += !sb_get_is(result, "status", "unsupported");
+        sb_report_add(m->merged, place, result);
+        cJSON_Delete(result);
+    }
+}
+
+/* One at a time, so that the number of shards is not bound by that of open files. */
+static void read_shard(merger *m, const char *path) {
+    sb_report report;
+    sb_message why;
+    if (!sb_open_results(&report, path, &why)) {
+        sb_remark(m->errors, "%s", why.text);
+        return;
+    }
+    const cJSON *member = sb_get(report.head, "shard");
+    shard s = {path, report.head, sb_get_int(member, "index")};
+    if (s.index < 1 || s.index > sb_get_int(member, "count")) {
+        sb_remark(m->errors, "%s: not the report of a run with --shard", path);
+    } else {
+        copy_results(m, &s, &report);
+        m->shards[m->count++] = s;
+        report.head = NULL;
+    }
+    sb_report_close(&report);
+}
+
+static int by_index(const void *left, const void *right) {
+    const shard *a = left;
+    const shard *b = right;
+    return a->index != b->index ? (a->index > b->index) - (a->index < b->index)
+                                : strcmp(a->path, b->path);
+}
+
+/* Paths, hosts and the GPUs' serial numbers may differ between nodes; these may not. */
+static bool must_agree(const char *name) {
+    static const char *const globs[] = {"driver",
+                                        "cuda",
+                                        "cuda_runtime",
+                                        "cudnn",
+                                        "tier",
+                                        "versions.*",
+                                        "variables.*",
+                                        "build.*",
+                                        "settings.*",
+                                        "backends.*.state",
+                                        "backends.*.digest",
+                                        "devices.*.name",
+                                        "devices.*.architecture",
+                                        "devices.*.multiprocessors"};
+    for (size_t i = 0; i < SB_COUNT(globs); i++) {
+        if (sb_glob_matches(globs[i], name)) {
+            return strcmp(name, "settings.timeout") != 0;
+        }
+    }
+    return false;
+}
+
+static void check_alike(merger *m, const shard *first, const shard *s) {
+    const cJSON *a = sb_get(first->head, "shard");
+    const cJSON *b = sb_get(s->head, "shard");
+    if (sb_get_int(a, "count") != sb_get_int(b, "count")) {
+        sb_remark(m->errors, "%s is one of %" PRId64 " shards, but %s one of %" PRId64, s->path,
+                  sb_get_int(b, "count"), first->path, sb_get_int(a, "count"));
+    } else if (!sb_get_is(a, "suite", sb_get_string(b, "suite"))) {
+        sb_remark(m->errors,
+                  "%s was cut from other cases than %s: their files, filters, tier or seed differ",
+                  s->path, first->path);
+    }
+    cJSON *changes = sb_environment_changes(first->head, s->head);
+    const cJSON *change;
+    cJSON_ArrayForEach(change, changes) {
+        const char *old = cJSON_GetStringValue(sb_get(change, "old"));
+        const char *new = cJSON_GetStringValue(sb_get(change, "new"));
+        if (must_agree(sb_get_string(change, "name"))) {
+            sb_remark(m->errors, "%s has %s %s, but %s has %s", s->path,
+                      sb_get_string(change, "name"), new ? new : "(none)", first->path,
+                      old ? old : "(none)");
+        }
+    }
+    cJSON_Delete(changes);
+}
+
+static void check_cover(merger *m) {
+    int64_t count = sb_get_int(sb_get(m->shards[0].head, "shard"), "count");
+    int64_t last = 0;
+    for (size_t i = 0; i <= m->count; i++) {
+        int64_t next = i < m->count ? m->shards[i].index : count + 1;
+        if (next == last && i > 0) {
+            sb_remark(m->errors, "shard %" PRId64 " is given twice: %s and %s", next,
+                      m->shards[i - 1].path, m->shards[i].path);
+        } else if (next == last + 2) {
+            sb_remark(m->errors, "shard %" PRId64 " of %" PRId64 " is missing", last + 1, count);
+        } else if (next > last + 2) {
+            sb_remark(m->errors, "shards %" PRId64 " to %" PRId64 " of %" PRId64 " are missing",
+                      last + 1, next - 1, count);
+        }
+        last = next;
+    }
+}
+
+/* That a kernel or a rule had nothing to do in one shard says nothing of the whole. */
+static bool is_of_idleness(const char *remark) {
+    return strncmp(remark, "case ", strlen("case ")) != 0 &&
+           (strstr(remark, "executed nothing") != NULL || strcmp(remark, "nothing ran") == 0 ||
+            strstr(remark, "rule no longer matches") != NULL);
+}
+
+/* A remark of every shard is the run's. Any other says whose it is. */
+static void join_remarks(merger *m, const char *key) {
+    sb_table shards_with = {0};
+    const cJSON *item;
+    for (size_t i = 0; i < m->count; i++) {
+        cJSON_ArrayForEach(item, sb_own_remarks(m->shards[i].head, key)) {
+            sb_table_at(&shards_with, item->valuestring)->number++;
+        }
+    }
+    for (size_t i = 0; i < m->count; i++) {
+        cJSON_ArrayForEach(item, sb_own_remarks(m->shards[i].head, key)) {
+            bool of_all = sb_table_at(&shards_with, item->valuestring)->number == m->count;
+            if (!of_all && !is_of_idleness(item->valuestring)) {
+                sb_remark(sb_get(m->merged->head, key), "shard %zu: %s", i + 1, item->valuestring);
+            } else if (of_all && i == 0) {
+                sb_remark(sb_get(m->merged->head, key), "%s", item->valuestring);
+            }
+        }
+    }
+    sb_table_free(&shards_with);
+}
+
+static void join_counts(merger *m, cJSON *head) {
+    cJSON *cases = sb_object_at(head, "cases");
+    double chosen = 0;
+    double run = 0;
+    double seconds = 0;
+    for (const shard *s = m->shards; s < m->shards + m->count; s++) {
+        chosen += sb_get_number(sb_get(s->head, "cases"), "chosen");
+        run += sb_get_number(sb_get(s->head, "cases"), "run");
+        seconds = fmax(seconds, sb_get_number(s->head, "seconds"));
+        cJSON *entry = sb_append_object(sb_array_at(head, "shards"));
+        const cJSON *environment = sb_get(s->head, "environment");
+        sb_set_string(entry, "host", sb_get_string(environment, "host"));
+        const cJSON *device;
+        sb_array_at(entry, "uuids");
+        cJSON_ArrayForEach(device, sb_get(environment, "devices")) {
+            sb_append_string(sb_get(entry, "uuids"), sb_get_string(device, "uuid"));
+        }
+    }
+    sb_set(cases, "chosen", cJSON_CreateNumber(chosen));
+    sb_set(cases, "run", cJSON_CreateNumber(run));
+    sb_set_int(cases, "in_other_shards", 0);
+    sb_set_measure(head, "seconds", seconds);
+}
+
+/* The first shard's head, with the sums in place of its own figures. */
+static void make_head(merger *m) {
+    cJSON *head = cJSON_Duplicate(m->shards[0].head, true);
+    sb_set(head, "summary", cJSON_Duplicate(sb_get(m->merged->head, "summary"), true));
+    cJSON_Delete(m->merged->head);
+    m->merged->head = head;
+    cJSON_DeleteItemFromObjectCaseSensitive(head, "shard");
+    cJSON_DeleteItemFromObjectCaseSensitive(head, "diff");
+    if (!cJSON_IsObject(sb_get(head, "cases"))) {
+        sb_set(head, "cases", cJSON_CreateObject());
+    }
+    sb_set(head, "shards", cJSON_CreateArray());
+    sb_set(head, "incomplete", cJSON_CreateArray());
+    sb_set(head, "warnings", cJSON_CreateArray());
+    join_counts(m, head);
+    join_remarks(m, "incomplete");
+    join_remarks(m, "warnings");
+    if (m->verdicts == 0 && sb_get(head, "incomplete")->child == NULL) {
+        sb_remark(sb_get(head, "incomplete"), "nothing ran");
+    }
+    if (m->merged->results->error != 0) {
+        sb_remark(sb_get(head, "incomplete"), "the results could not be kept: %s",
+                  strerror(m->merged->results->error));
+    }
+    sb_set_int(head, "exit",
+               sb_get_int(sb_get(head, "summary"), "fail") ? SB_EXIT_FINDING
+               : sb_get(head, "incomplete")->child         ? SB_EXIT_INCOMPLETE
+                                                           : SB_EXIT_OK);
+}
+
+sb_exit sb_merge(const cJSON *paths, sb_report *merged, cJSON *errors) {
+    sb_message why;
+    if (!sb_report_begin(merged, "run", NULL, &why)) {
+        sb_append_string(errors, why.text);
+        return SB_EXIT_INCOMPLETE;
+    }
+    merger m = {sb_calloc((size_t)cJSON_GetArraySize(paths), sizeof(shard)), 0, merged, 0, errors};
+    const cJSON *path;
+    cJSON_ArrayForEach(path, paths) {
+        read_shard(&m, path->valuestring);
+    }
+    if (errors->child == NULL) {
+        qsort(m.shards, m.count, sizeof *m.shards, by_index);
+        for (size_t i = 1; i < m.count; i++) {
+            check_alike(&m, &m.shards[0], &m.shards[i]);
+        }
+        check_cover(&m);
+    }
+    if (errors->child == NULL) {
+        make_head(&m);
+    } else {
+        sb_report_close(merged);
+    }
+    for (size_t i = 0; i < m.count; i++) {
+        cJSON_Delete(m.shards[i].head);
+    }
+    free(m.shards);
+    return errors->child == NULL ? SB_EXIT_OK : SB_EXIT_USAGE;
+}

@@ -1,0 +1,205 @@
+#include "harness/upgrade/vote.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    sb_member *members;
+    size_t member_count;
+    sb_dissent_fn *tell;
+    void *context;
+    sb_table racers; /* how many of a kind's members saw each kernel's runs differ */
+    sb_table sizes;  /* how many members each kind has */
+    bool *voted;     /* by member, on the job in hand */
+    bool *compared;
+} poll;
+
+/* The ballots on one job. */
+typedef struct {
+    sb_ballot *first, *end;
+} box;
+
+static int compare(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
+
+static int compare_text(const char *a, const char *b) {
+    return a == b ? 0 : strcmp(a, b);
+}
+
+static int compare_job(const sb_record *a, const sb_record *b) {
+    int order = compare_text(a->case_name, b->case_name);
+    order = order ? order : compare_text(a->kernel, b->kernel);
+    return order ? order : compare(a->case_digest, b->case_digest);
+}
+
+static int by_job_and_kind(const void *left, const void *right) {
+    const sb_ballot *a = left;
+    const sb_ballot *b = right;
+    int order = compare_job(a->record, b->record);
+    order = order ? order : compare_text(a->member->kind, b->member->kind);
+    return order ? order : compare((uintptr_t)a->member, (uintptr_t)b->member);
+}
+
+static int by_bits(const void *left, const void *right) {
+    const sb_ballot *a = left;
+    const sb_ballot *b = right;
+    int order = compare(a->record->bits, b->record->bits);
+    return order ? order : compare((uintptr_t)a->member, (uintptr_t)b->member);
+}
+
+static size_t *racers_of(poll *p, const sb_ballot *b) {
+    return &sb_table_at_format(&p->racers, "%s\n%s\n%s", b->member->kind, b->record->op,
+                               b->record->kernel)
+                ->number;
+}
+
+static void count_racers(poll *p, const sb_ballot *ballots, size_t count) {
+    sb_table seen = {0};
+    for (const sb_ballot *b = ballots; b < ballots + count; b++) {
+        if (b->record->failed && b->record->varied &&
+            sb_table_at_format(&seen, "%td\n%s\n%s", b->member - p->members, b->record->op,
+                               b->record->kernel)
+                    ->number++ == 0) {
+            ++*racers_of(p, b);
+        }
+    }
+    sb_table_free(&seen);
+}
+
+/* A kernel's own race strikes where it will, and must not get a GPU blamed. */
+static bool is_common_race(poll *p, const sb_ballot *b) {
+    return b->record->varied && *racers_of(p, b) > 1 &&
+           2 * *racers_of(p, b) > sb_table_at(&p->sizes, b->member->kind)->number;
+}
+
+static void dissent(poll *p, const sb_ballot *b, sb_dissent how, unsigned faults) {
+    b->member->ties += how == SB_TIED;
+    b->member->differences += how != SB_SHARED_FAILURE;
+    p->tell(p->context, b, how, faults);
+}
+
+/* Among the members of one kind. Appends those whose bits are still to be compared to `steady`. */
+static void vote_on_verdicts(poll *p, box peers, box *steady) {
+    unsigned shared = ~0U;
+    bool any_ran = false;
+    for (const sb_ballot *b = peers.first; b < peers.end; b++) {
+        any_ran |= !b->record->unsupported;
+        shared &= b->record->unsupported ? ~0U : sb_failing_faults(b->record);
+    }
+    bool told = false;
+    for (const sb_ballot *b = peers.first; b < peers.end; b++) {
+        unsigned faults = sb_failing_faults(b->record);
+        p->compared[b->member - p->members] |= peers.end - peers.first > 1 || b->record->portable;
+        if (b->record->unsupported && any_ran) {
+            dissent(p, b, SB_DECLINES, 0);
+        } else if (faults & SB_FAULT_NOT_PORTABLE) {
+            dissent(p, b, SB_UNLIKE_CPU, SB_FAULT_NOT_PORTABLE);
+        } else if (faults & ~shared && !is_common_race(p, b)) {
+            dissent(p, b, SB_FAILS_ALONE, faults & ~shared);
+        } else {
+            if (faults && !told) {
+                dissent(p, b, SB_SHARED_FAILURE, faults);
+                told = true;
+            }
+            if (b->record->steady) {
+                *steady->end++ = *b;
+            }
+        }
+    }
+}
+
+static sb_ballot *end_of_bits(box all, sb_ballot *first) {
+    sb_ballot *end = first;
+    while (end < all.end && end->record->bits == first->record->bits) {
+        end++;
+    }
+    return end;
+}
+
+static void vote_on_bits(poll *p, box all) {
+    qsort(all.first, (size_t)(all.end - all.first), sizeof *all.first, by_bits);
+    ptrdiff_t most = 0;
+    int winners = 0;
+    for (sb_ballot *b = all.first; b < all.end; b = end_of_bits(all, b)) {
+        ptrdiff_t votes = end_of_bits(all, b) - b;
+        winners = votes > most ? 1 : winners + (votes == most);
+        most = votes > most ? votes : most;
+    }
+    for (sb_ballot *b = all.first; b < all.end;) {
+        const sb_ballot *end = end_of_bits(all, b);
+        bool leads = end - b == most;
+        for (; b < end; b++) {
+            if (!leads || winners > 1) {
+                dissent(p, b, leads ? SB_TIED : SB_OUTVOTED, 0);
+            }
+        }
+    }
+}
+
+/* Moves the ballots that are compared with the first one to the front, and returns their end. */
+static sb_ballot *gather_peers(box all) {
+    const sb_ballot first = *all.first;
+    sb_ballot *end = all.first;
+    for (sb_ballot *b = all.first; b < all.end; b++) {
+        if (first.record->portable == b->record->portable &&
+            (first.record->portable ? b->member->release == first.member->release
+                                    : b->member->kind == first.member->kind)) {
+            sb_ballot other = *end;
+            *end++ = *b;
+            *b = other;
+        }
+    }
+    return end;
+}
+
+static void vote_on_job(poll *p, box all, sb_ballot *scratch) {
+    box steady = {scratch, scratch};
+    for (const sb_ballot *b = all.first; b < all.end; b++) {
+        p->voted[b->member - p->members] = true;
+    }
+    for (box peers = {all.first, all.first}; peers.end < all.end; peers.first = peers.end) {
+        const char *kind = peers.first->member->kind;
+        while (peers.end < all.end && peers.end->member->kind == kind) {
+            peers.end++;
+        }
+        vote_on_verdicts(p, peers, &steady);
+        for (size_t m = 0; m < p->member_count; m++) {
+            p->members[m].lacked += p->members[m].kind == kind && !p->voted[m];
+        }
+    }
+    while (steady.first < steady.end) {
+        box peers = {steady.first, gather_peers(steady)};
+        vote_on_bits(p, peers);
+        steady.first = peers.end;
+    }
+    for (const sb_ballot *b = all.first; b < all.end; b++) {
+        size_t m = (size_t)(b->member - p->members);
+        b->member->jobs += !b->record->unsupported;
+        b->member->compared += p->compared[m] && !b->record->unsupported;
+        p->voted[m] = p->compared[m] = false;
+    }
+}
+
+void sb_vote(sb_ballot *ballots, size_t count, sb_member *members, size_t member_count,
+             sb_dissent_fn *tell, void *context) {
+    poll p = {members, member_count, tell, context};
+    p.voted = sb_calloc(member_count, sizeof *p.voted);
+    p.compared = sb_calloc(member_count, sizeof *p.compared);
+    sb_ballot *scratch = sb_calloc(count, sizeof *scratch);
+    for (size_t m = 0; m < member_count; m++) {
+        sb_table_at(&p.sizes, members[m].kind)->number++;
+    }
+    count_racers(&p, ballots, count);
+    qsort(ballots, count, sizeof *ballots, by_job_and_kind);
+    for (box job = {ballots, ballots}; job.end < ballots + count; job.first = job.end) {
+        while (job.end < ballots + count && compare_job(job.first->record, job.end->record) == 0) {
+            job.end++;
+        }
+        vote_on_job(&p, job, scratch);
+    }
+    sb_table_free(&p.racers);
+    sb_table_free(&p.sizes);
+    free(scratch);
+    free(p.voted);
+    free(p.compared);
+}

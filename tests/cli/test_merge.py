@@ -1,0 +1,117 @@
+"""merge: shards give the unsharded run's report, or a refusal."""
+
+import json
+
+import pytest
+from conftest import Samebits
+from made_up import H100
+
+SWEEP = {
+    "op": "softmax",
+    "shape": [3, 5],
+    "repeats": 3,
+    "sweep": {"shape": [[3, n] for n in range(2, 12)]},
+}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, plugin):
+    """The text of the whole run's report, then of its three shards'."""
+    sb = Samebits(tmp_path_factory.mktemp("shards"))
+    arguments = [sb.cases(SWEEP), "--backend=cpu", "--plugin", plugin("mine"), "--kernel=cpu/*"]
+    arguments += ["--kernel=mine/wrong", "--kernel=mine/declines", "--kernel=mine/unpromised"]
+    shards = [[], *([f"--shard={i}/3"] for i in (1, 2, 3))]
+    return [json.dumps(sb.run(*arguments, *shard).report) for shard in shards]
+
+
+@pytest.fixture
+def shards(runs):
+    return [json.loads(text) for text in runs[1:]]
+
+
+def merge(sb, shards, code):
+    files = [sb.write(f"{i}.json", shard) for i, shard in enumerate(shards)]
+    outcome = sb.reporting("merge", *files, code=code)
+    assert (outcome.report is None) == (code == 2)
+    return outcome
+
+
+def untimed(report):
+    for holder in [report, *report["results"]]:
+        holder.pop("seconds", None)
+        holder.pop("microseconds", None)
+    return report
+
+
+def test_the_merged_report_is_the_unsharded_one(sb, runs, shards):
+    outcome = merge(sb, shards[::-1], code=1)
+    assert len(outcome.report.pop("shards")) == 3
+    assert untimed(outcome.report) == untimed(json.loads(runs[0]))
+    assert "1 fail" in outcome.out.splitlines()[-1]
+
+
+def test_gaps_and_overlaps(sb, runs, shards):
+    first, second, third = shards
+    assert "shard 2 of 3 is missing" in merge(sb, [first, third], code=2).err
+    assert "shards 2 to 3 of 3 are missing" in merge(sb, [first], code=2).err
+    assert "shard 2 is given twice" in merge(sb, [*shards, second], code=2).err
+    assert "not the report of a run with --shard" in merge(sb, [json.loads(runs[0])], code=2).err
+    assert "absent.json" in sb("merge", "absent.json", code=2).err
+
+
+def put(report, path, value):
+    *parents, last = path.split(".")
+    for key in parents:
+        report = report.setdefault(key, {})
+    report[last] = value
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "complaint"),
+    [
+        ("shard.count", 4, "one of 4 shards"),
+        ("shard.suite", "other", "cut from other cases"),
+        ("environment.devices", [H100 | {"name": "A100"}], "devices.0.name A100"),
+        ("environment.devices", [H100, H100], "devices.1.name H100"),
+        ("environment.cudnn", "9.19.0", "cudnn 9.19.0"),
+        ("environment.driver", "590", "driver 590"),
+        ("environment.versions.arithmetic", 99, "versions.arithmetic 99"),
+        ("environment.variables.NVIDIA_TF32_OVERRIDE", "0", "NVIDIA_TF32_OVERRIDE 0"),
+        ("settings.strict", True, "settings.strict true"),
+    ],
+)
+def test_unlike_shards_are_refused(sb, shards, path, value, complaint):
+    for shard in shards:
+        put(shard, "environment.devices", [H100])
+    put(shards[2], path, value)
+    assert complaint in merge(sb, shards, code=2).err
+
+
+def test_other_nodes_of_one_model_are_welcome(sb, shards):
+    for i, shard in enumerate(shards):
+        put(shard, "environment.devices", [H100 | {"uuid": f"GPU-{i}", "index": i}])
+        put(shard, "environment.host", f"node{i}")
+        put(shard, "settings.timeout", 100 + i)
+    assert merge(sb, shards, code=1).report["shards"][2] == {"host": "node2", "uuids": ["GPU-2"]}
+
+
+def test_an_incomplete_shard_makes_an_incomplete_report(sb, shards):
+    for shard in shards:
+        shard["results"] = [r for r in shard["results"] if r["status"] != "fail"]
+    merge(sb, shards, code=0)
+    shards[1]["incomplete"] = ["interrupted"]
+    assert merge(sb, shards, code=3).report["incomplete"] == ["shard 2: interrupted"]
+
+
+def test_more_shards_than_cases(sb, rows, mine):
+    for i in range(1, 5):
+        sb("run", rows, *mine("declines"), f"--shard={i}/4", f"--report={i}.json")
+    merged = sb.reporting("merge", *(f"{i}.json" for i in range(1, 5)), code=0)
+    assert [r["case"] for r in merged.results] == ["before", "unlucky", "after"]
+
+
+def test_a_kernel_that_ran_in_no_shard(sb, rows, mine):
+    for i in (1, 2):
+        sb("run", rows, *mine("healthy", "typo"), f"--shard={i}/2", f"--report={i}.json", code=3)
+    merged = sb.reporting("merge", "1.json", "2.json", code=3)
+    assert merged.report["incomplete"] == ["--kernel 'mine/typo' executed nothing"]
