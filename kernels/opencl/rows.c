@@ -42,7 +42,7 @@ static void place_operands(const sb_problem *problem, const sb_rows *rows, sb_cl
     static const char *const forward[] = {"y", "x", NULL};
     static const char *const backward[] = {"dx", "y", "dy", NULL};
     sb_cl_job *job = &plan->launch.job;
-    const char *const *names = sb_tensor_named(problem, "dx") ? backward : forward;
+    const char *const *names = sb_tensor_index(problem, "dx") >= 0 ? backward : forward;
     operand_strides strides = {0};
     for (int operand = 0; names[operand] != NULL; operand++) {
         const int tensor = sb_tensor_index(problem, names[operand]);
