@@ -5,3 +5,24 @@ configure_file(
   configuration: {'version': meson.project_version(), 'includedir': get_option('includedir')},
   install_dir: 'share/pkgconfig',
 )
+
+install_data('../README.md', install_dir: 'share/doc/samebits')
+foreach folder : ['docs', 'examples']
+  if import('fs').is_dir('..' / folder)
+    install_subdir('..' / folder, install_dir: 'share/doc/samebits',
+                   exclude_directories: ['__pycache__'])
+  endif
+endforeach
+
+if meson.can_run_host_binaries()
+  custom_target(
+    'manual',
+    output: ['samebits.1', 'samebits', '_samebits'],
+    command: [find_program('python3'), files('describe_cli.py'), samebits, '@OUTPUT@'],
+    depend_files: ['samebits.1.in', 'completion.bash.in', 'completion.zsh.in'],
+    install: true,
+    install_dir: [
+      get_option('mandir') / 'man1', 'share/bash-completion/completions', 'share/zsh/site-functions',
+    ],
+  )
+endif
