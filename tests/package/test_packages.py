@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.cli.conftest import ROOT
+from tests.cli.conftest import PROGRAM, ROOT
 
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so")
 
@@ -105,13 +105,21 @@ def test_bad_usage_makes_nothing(tmp_path, args):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_clone_builds_and_runs(sb, no_gpu):
+def test_a_clone_has_all_that_a_build_reads(tmp_path):
+    """It is not built again here: scripts/test-bare-root builds and runs one."""
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    clone = sb.folder / "a clone"
+    clone = tmp_path / "a clone"
     output("git", "-c", "safe.directory=*", "clone", "-q", "--depth=1", ROOT.as_uri(), clone)
-    quickly = {"SAMEBITS_BUILD_DIR": "", "SAMEBITS_MESON_ARGS": "-Dcuda=disabled -Doptimization=0"}
-    sb.program = clone / "scripts/run"
-    outcome = sb("--filter", "founding-1-*", env=no_gpu | quickly, code=0, timeout=900)
-    assert "PASS" in outcome.out
+    output("meson", "setup", "build", "-Dcuda=disabled", "-Dtests=disabled", cwd=clone)
+    assert "Linking target samebits" in output("ninja", "-C", clone / "build", "-n")
     assert output("git", "-C", clone, "status", "--porcelain") == ""
+    for script in "run", "test", "package":
+        assert os.access(clone / "scripts" / script, os.X_OK)
+
+    build = PROGRAM.parent
+    listed = set(re.findall(r"^    (.*)", output("ninja", "-C", build, "-t", "deps"), re.M))
+    read = {(build / name).resolve() for name in listed}
+    ours = {p.relative_to(ROOT) for p in read if ROOT in p.parents and build not in p.parents}
+    assert len(ours) > 100
+    assert [p for p in ours if (ROOT / p).exists() and not (clone / p).exists()] == []
