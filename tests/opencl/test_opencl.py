@@ -122,9 +122,10 @@ def test_what_a_kernel_does_to_the_devices_memory_is_seen(sb, shim):
 
 
 def test_a_plain_run_includes_it_and_is_quick_on_a_cpu(sb, pocl):
-    args = ["--filter", "founding-1-softmax-dim-0"]
-    plain = sb.run(*args, env=pocl, code=0).result(kernel="opencl/dynamic_local")
-    named = sb.run(*args, *OPENCL, env=pocl, code=0).result(kernel="opencl/dynamic_local")
+    args = ["--filter", "founding-1-softmax-dim-*"]
+    job = {"case": "founding-1-softmax-dim-0", "kernel": "opencl/dynamic_local"}
+    plain = sb.run(*args, env=pocl, code=0).result(**job)
+    named = sb.run(*args, *OPENCL, env=pocl, code=0).result(**job)
     assert 2 <= plain["runs"] < 100 <= named["runs"]
 
 
