@@ -8,10 +8,8 @@ configure_file(
 
 install_data('../README.md', install_dir: 'share/doc/samebits')
 foreach folder : ['docs', 'examples']
-  if import('fs').is_dir('..' / folder)
-    install_subdir('..' / folder, install_dir: 'share/doc/samebits',
-                   exclude_directories: ['__pycache__'])
-  endif
+  install_subdir('..' / folder, install_dir: 'share/doc/samebits',
+                 exclude_directories: ['__pycache__'])
 endforeach
 
 if meson.can_run_host_binaries()

@@ -68,7 +68,7 @@ def test_a_plugin_builds_against_the_archive(sb, unpacked):
     source = "samebits/share/doc/samebits/examples/softmax.c"
     output("cc", "-shared", "-fPIC", *flags, source, "-o", "mine.so", "-lm", cwd=sb.folder)
     sb.program = unpacked / "bin/samebits"
-    sb.run("--plugin", "mine.so", "--filter", "founding-1-softmax-dim-0", code=0)
+    sb.run(sb.cases({"op": "softmax", "shape": [3, 5]}), "--plugin", "mine.so", code=0)
 
 
 def test_a_python_plugin_runs_from_the_archive(sb, unpacked):
