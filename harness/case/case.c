@@ -30,7 +30,12 @@ const char *sb_plain_word(const char *word) {
         {"column_major", "col_major", "f", "fortran"},
         {"channels_last", "nhwc", "nwc", "nlc", "ndhwc", "channels_last_3d"},
     };
-    const char *bare = strncasecmp(word, "torch.", 6) == 0 ? word + 6 : word;
+    static const char *const modules[] = {"torch.", "numpy.", "np.", "jnp.", "tf."};
+    const char *bare = word;
+    for (size_t i = 0; i < SB_COUNT(modules); i++) {
+        size_t length = strlen(modules[i]);
+        bare = strncasecmp(word, modules[i], length) == 0 ? word + length : bare;
+    }
     for (size_t i = 0; i < SB_COUNT(synonyms); i++) {
         if (sb_find_word(bare, synonyms[i]) >= 0) {
             return synonyms[i][0];

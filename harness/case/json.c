@@ -7,6 +7,9 @@
 #include <stdlib.h>
 
 bool sb_mistake_at(sb_mistakes *mistakes, int line, const char *format, ...) {
+    if (mistakes->count >= SB_MAX_MISTAKES) {
+        return false;
+    }
     char text[2048];
     va_list args;
     va_start(args, format);
@@ -227,6 +230,9 @@ const char *sb_nearest_word(const char *word, const char *const *words) {
 
 bool sb_unknown_word(sb_mistakes *mistakes, int line, const char *what, const char *word,
                      const char *const *words) {
+    if (mistakes->count >= SB_MAX_MISTAKES) {
+        return false;
+    }
     const char *nearest = sb_nearest_word(word, words);
     sb_text mend = {0};
     if (nearest != NULL) {

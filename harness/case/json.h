@@ -14,7 +14,7 @@
 
 #include <cJSON.h>
 
-enum { SB_MAX_NESTING = 64 };
+enum { SB_MAX_NESTING = 64, SB_MAX_FILE_VALUES = 5000000, SB_MAX_MISTAKES = 2000 };
 
 /* What is wrong with one file. Start from {0}. */
 typedef struct {
@@ -27,22 +27,23 @@ typedef struct {
     size_t count;
 } sb_mistakes;
 
-/* Adds a mistake and returns false. */
+/* Adds a mistake, unless there are SB_MAX_MISTAKES already, and returns false. */
 __attribute__((format(printf, 3, 4))) bool sb_mistake_at(sb_mistakes *mistakes, int line,
                                                          const char *format, ...);
 /* Adds the line "FILE:LINE: text", with control characters escaped. */
 void sb_text_add_mistake(sb_text *text, const char *file, int line, const char *what);
 void sb_mistakes_free(sb_mistakes *mistakes);
 
-/* Reads a file of at most `max_bytes`. NULL if there is any mistake. */
+/* Reads a file of at most `max_bytes` and SB_MAX_FILE_VALUES. NULL if there is any mistake. */
 cJSON *sb_json_read(const char *path, size_t max_bytes, sb_mistakes *mistakes);
 /* The same for text in memory, whose encoding is not checked. */
 cJSON *sb_json_parse(const char *text, sb_mistakes *mistakes);
 
-/* The two steps of sb_json_read: a file as UTF-8 text, which the caller frees, and a tree that may
- * still hold duplicate keys. They serve a reader that reports those among its other mistakes. */
+/* A file as UTF-8 text, which the caller frees. */
 char *sb_read_text(const char *path, size_t max_bytes, sb_mistakes *mistakes);
-cJSON *sb_json_scan(const char *text, sb_mistakes *mistakes);
+/* As sb_json_read, but the tree may hold duplicate keys: for a reader that reports those among its
+ * other mistakes. */
+cJSON *sb_json_scan(const char *path, size_t max_bytes, sb_mistakes *mistakes);
 
 /* Where a value starts, from 1; for an object's member, where its key does. */
 static inline int sb_json_line(const cJSON *node) {

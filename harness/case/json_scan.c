@@ -26,7 +26,8 @@ typedef struct {
     char closers[SB_MAX_NESTING];
     int opened_on[SB_MAX_NESTING];
     int key_line;
-    bool comma_due; /* a comma is written only once something follows it */
+    bool comma_due;     /* a comma is written only once something follows it */
+    bool only_checking; /* write nothing, so that a refusal takes no memory */
     sb_text strict;
     value_note *notes;
     size_t note_count;
@@ -37,6 +38,12 @@ static bool starts(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static void emit(scanner *s, const char *bytes, size_t count) {
+    if (!s->only_checking) {
+        sb_text_append(&s->strict, bytes, count);
+    }
+}
+
 static void advance(scanner *s) {
     s->line += *s->at == '\n' || (*s->at == '\r' && s->at[1] != '\n');
     s->at++;
@@ -44,6 +51,9 @@ static void advance(scanner *s) {
 
 static bool skip_blanks(scanner *s) {
     for (;;) {
+        if (*s->at > '#' && *s->at <= '~' && *s->at != '/') { /* the usual case, in one test */
+            return true;
+        }
         if (*s->at != '\0' && strchr(" \t\r\n\f", *s->at) != NULL) {
             advance(s);
         } else if (starts(s->at, "\xEF\xBB\xBF")) { /* a BOM */
@@ -92,14 +102,17 @@ static bool unexpected(scanner *s) {
         [COMMA] = "a comma or a closing bracket is missing before it",
         [END] = "the JSON has already ended, so remove it or put the parts in one list"};
     bool quote = *s->at == '\'' || starts(s->at, "\xE2\x80\x9C") || starts(s->at, "\xE2\x80\x98");
+    const char *mend = quote                  ? "use plain double quotes"
+                       : *s->at == '('        ? "write a list in [ ], not a tuple"
+                       : starts(s->at, "```") ? "remove Markdown's fences"
+                                              : wanted[s->next];
     int length = (int)strnlen(s->at, 20);
     while (((unsigned char)s->at[length] & 0xC0) == 0x80) {
         length++;
     }
     int rest_of_line = (int)strcspn(s->at, "\r\n");
     return sb_mistake_at(s->mistakes, s->line, "unexpected `%.*s`; %s",
-                         length < rest_of_line ? length : rest_of_line, s->at,
-                         quote ? "use plain double quotes" : wanted[s->next]);
+                         length < rest_of_line ? length : rest_of_line, s->at, mend);
 }
 
 /* The code of a \uXXXX escape, or -1. */
@@ -137,7 +150,7 @@ static bool scan_string(scanner *s) {
         s->at += strcspn(s->at, "\"\\\r\n");
         if (*s->at == '"') {
             s->at++;
-            sb_text_append(&s->strict, start, (size_t)(s->at - start));
+            emit(s, start, (size_t)(s->at - start));
             return true;
         }
         if (*s->at != '\\') {
@@ -162,9 +175,9 @@ static bool scan_word(scanner *s, value_note *note) {
     word[length] = '\0';
     note->word = s->at;
     s->at += length;
-    for (size_t i = 0; i < SB_COUNT(literals); i++) {
+    for (size_t i = 0; isalpha((unsigned char)word[0]) && i < SB_COUNT(literals); i++) {
         if (strcasecmp(word, literals[i][0]) == 0) {
-            sb_text_append(&s->strict, literals[i][1], strlen(literals[i][1]));
+            emit(s, literals[i][1], strlen(literals[i][1]));
             return true;
         }
     }
@@ -175,23 +188,34 @@ static bool scan_word(scanner *s, value_note *note) {
                              "%.40s starts with a zero; remove it, or the thousands separator",
                              word);
     }
-    if (!sb_parse_real(word, &note->number)) {
+    bool can_wait = s->only_checking && isdigit((unsigned char)digits[0]);
+    if (!can_wait && !sb_parse_real(word, &note->number)) {
         return sb_mistake_at(s->mistakes, s->line, "%.40s is %s", word,
                              isinf(note->number)
                                  ? "too large for a double; write \"inf\" for an infinity"
                                  : "not a number; put text in double quotes");
     }
-    sb_text_append(&s->strict, "0", 1);
+    emit(s, "0", 1);
     return true;
 }
 
 static void copy_mark(scanner *s) {
-    sb_text_append(&s->strict, s->at++, 1);
+    emit(s, s->at++, 1);
 }
 
 static bool scan_value(scanner *s) {
-    s->notes = sb_grow(s->notes, s->note_count, sizeof *s->notes);
-    value_note *note = &s->notes[s->note_count++];
+    value_note unused;
+    value_note *note = &unused;
+    if (!s->only_checking) {
+        s->notes = sb_grow(s->notes, s->note_count, sizeof *s->notes);
+        note = &s->notes[s->note_count];
+    } else if (s->note_count == SB_MAX_FILE_VALUES) {
+        return sb_mistake_at(s->mistakes, s->line,
+                             "the file passes the limit of %d values here; split it, or move "
+                             "tensors to .npy files",
+                             SB_MAX_FILE_VALUES);
+    }
+    s->note_count++;
     *note = (value_note){.line = s->next == VALUE && s->depth > 0 ? s->key_line : s->line};
     if (*s->at != '[' && *s->at != '{') {
         bool ok = *s->at == '"' ? scan_string(s) : scan_word(s, note);
@@ -218,7 +242,7 @@ static bool scan_token(scanner *s) {
         return true;
     }
     if (s->comma_due) {
-        sb_text_append(&s->strict, ",", 1);
+        emit(s, ",", 1);
         s->comma_due = false;
     }
     if (s->next == VALUE || s->next == ITEM) {
@@ -259,12 +283,17 @@ static const value_note *attach(cJSON *node, const value_note *note) {
     return note;
 }
 
-cJSON *sb_json_scan(const char *text, sb_mistakes *mistakes) {
-    scanner s = {.at = text, .line = 1, .next = VALUE, .mistakes = mistakes};
-    bool ok = skip_blanks(&s);
-    while (ok && (s.next != END || *s.at != '\0')) {
-        ok = scan_token(&s) && skip_blanks(&s);
+static bool scan(scanner *s) {
+    bool ok = skip_blanks(s);
+    while (ok && (s->next != END || *s->at != '\0')) {
+        ok = scan_token(s) && skip_blanks(s);
     }
+    return ok;
+}
+
+static cJSON *make_tree(const char *text, sb_mistakes *mistakes) {
+    scanner s = {.at = text, .line = 1, .next = VALUE, .mistakes = mistakes};
+    bool ok = scan(&s);
     cJSON *root = ok ? cJSON_Parse(sb_text_view(&s.strict)) : NULL;
     if (root != NULL) {
         attach(root, s.notes);
@@ -304,9 +333,8 @@ static void find_duplicate_keys(const cJSON *node, sb_mistakes *mistakes) {
     free(members);
 }
 
-cJSON *sb_json_parse(const char *text, sb_mistakes *mistakes) {
+static cJSON *without_duplicate_keys(cJSON *root, sb_mistakes *mistakes) {
     size_t before = mistakes->count;
-    cJSON *root = sb_json_scan(text, mistakes);
     if (root != NULL) {
         find_duplicate_keys(root, mistakes);
     }
@@ -317,9 +345,19 @@ cJSON *sb_json_parse(const char *text, sb_mistakes *mistakes) {
     return root;
 }
 
-cJSON *sb_json_read(const char *path, size_t max_bytes, sb_mistakes *mistakes) {
+cJSON *sb_json_parse(const char *text, sb_mistakes *mistakes) {
+    return without_duplicate_keys(make_tree(text, mistakes), mistakes);
+}
+
+/* A tree takes up to 50 times its text's memory, so the text is checked first. */
+cJSON *sb_json_scan(const char *path, size_t max_bytes, sb_mistakes *mistakes) {
     char *text = sb_read_text(path, max_bytes, mistakes);
-    cJSON *root = text != NULL ? sb_json_parse(text, mistakes) : NULL;
+    scanner s = {.at = text, .line = 1, .next = VALUE, .only_checking = true, .mistakes = mistakes};
+    cJSON *root = text != NULL && scan(&s) ? make_tree(text, mistakes) : NULL;
     free(text);
     return root;
+}
+
+cJSON *sb_json_read(const char *path, size_t max_bytes, sb_mistakes *mistakes) {
+    return without_duplicate_keys(sb_json_scan(path, max_bytes, mistakes), mistakes);
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 enum {
     OP,
@@ -106,6 +107,22 @@ static bool read_flag(sb_reader *r, const cJSON *node, const char *what, int64_t
     return true;
 }
 
+/* Frameworks agree on "valid", but not on the side where "same" puts an odd element. */
+static bool read_pads(sb_reader *r, const cJSON *node, const char *what, sb_param *param) {
+    const char *word = cJSON_IsString(node) ? node->valuestring : "";
+    if (sb_same_word(word, "valid")) {
+        param->count = 1;
+        return true;
+    }
+    if (strncasecmp(word, "same", 4) == 0) {
+        return sb_mistake_at(r->mistakes, sb_json_line(node),
+                             "%s: give numbers in place of %s; with a stride of 1, each side takes "
+                             "half of dilation * (kernel - 1)",
+                             what, sb_json_phrase(node).text);
+    }
+    return sb_read_integers(r, node, what, INT64_MIN, param->ints, &param->count);
+}
+
 static bool read_param(sb_reader *r, const cJSON *node, const sb_param_info *info,
                        sb_param *param) {
     *param = (sb_param){.name = info->name};
@@ -125,6 +142,8 @@ static bool read_param(sb_reader *r, const cJSON *node, const sb_param_info *inf
         param->word = word >= 0 ? info->words[word] : NULL;
         return word >= 0;
     }
+    case SB_PARAM_PADS:
+        return read_pads(r, node, info->name, param);
     default:
         return sb_read_integers(r, node, info->name, INT64_MIN, param->ints, &param->count);
     }

@@ -2,6 +2,7 @@
 #include "harness/case/format.h"
 
 #include <math.h>
+#include <strings.h>
 
 static bool refuse(sb_reader *r, const cJSON *node, const sb_message *why) {
     return sb_mistake_at(r->mistakes, sb_json_line(node), "%s", why->text);
@@ -129,12 +130,19 @@ static bool read_fill_numbers(sb_reader *r, const cJSON *node, int t, const cJSO
     return ok;
 }
 
+static bool names_file(const cJSON *node) {
+    const char *extension = cJSON_IsString(node) ? strrchr(node->valuestring, '.') : NULL;
+    return extension != NULL && strcasecmp(extension, ".npy") == 0;
+}
+
 static void read_input(sb_reader *r, const cJSON *node, int t) {
     const cJSON *members[INPUT_KEYS] = {0};
     double number;
     bool ok = true;
     if (cJSON_IsObject(node)) {
         ok = sb_json_members(node, input_keys, members, r->mistakes);
+    } else if (names_file(node)) {
+        members[FILE_] = node;
     } else { /* a bare list, number or fill name */
         members[cJSON_IsArray(node) ? VALUES : sb_json_real(node, &number) ? VALUE : FILL] = node;
     }
@@ -159,11 +167,11 @@ static void read_input(sb_reader *r, const cJSON *node, int t) {
     }
 }
 
-/* The members of a result, whose first key is "values". A bare list or number stands for that. */
+/* The members of a result, whose first keys are "values" and "file". Either may be given bare. */
 static bool result_members(sb_reader *r, const cJSON *node, int t, const char *const *keys,
                            int sources, const cJSON **members) {
     if (!cJSON_IsObject(node)) {
-        members[VALUES] = node;
+        members[names_file(node) ? FILE_ : VALUES] = node;
         return true;
     }
     return sb_json_members(node, keys, members, r->mistakes) &&

@@ -41,7 +41,7 @@ static int by_line(const void *a, const void *b) {
     const sb_mistake *first = a;
     const sb_mistake *second = b;
     return first->line != second->line ? first->line - second->line
-                                       : strcmp(first->text, second->text);
+                                       : strverscmp(first->text, second->text);
 }
 
 /* Moves a file's mistakes to the suite, in the order of their lines. */
@@ -112,7 +112,7 @@ static char *point_name(const file_item *item, const sb_text *label, bool *own) 
 
 /* Returns what to call the point in messages. */
 static char *load_point(loader *l, const file_item *item, const sb_sweep *sweep, size_t point,
-                        sb_mistakes *mistakes) {
+                        bool keep, sb_mistakes *mistakes) {
     cJSON *swept = sweep->key_count > 0 ? cJSON_Duplicate(item->object, true) : NULL;
     sb_text label = {0};
     bool ok = swept == NULL || sb_sweep_apply(sweep, point, swept, &label, mistakes);
@@ -127,7 +127,7 @@ static char *load_point(loader *l, const file_item *item, const sb_sweep *sweep,
         if (strlen(c.name) > SB_MAX_NAME_BYTES) {
             sb_mistake_at(mistakes, entry.line, "with its sweep the name is over %d bytes",
                           SB_MAX_NAME_BYTES);
-        } else {
+        } else if (keep) {
             add_entry(l, &c, entry, mistakes);
         }
     }
@@ -156,6 +156,14 @@ static void keep_new(sb_mistakes *found, const char *name, int case_line, sb_mis
     sb_mistakes_free(found);
 }
 
+static bool too_large(loader *l, int line, sb_mistakes *mistakes) {
+    l->full = true;
+    return sb_mistake_at(
+        mistakes, line,
+        "the expanded cases pass the limit of %d MiB here; move values to .npy files",
+        SB_MAX_SUITE_BYTES >> 20);
+}
+
 static void load_item(loader *l, const file_item *item, sb_mistakes *mistakes) {
     int line = sb_json_line(item->object);
     sb_mistakes found = {0};
@@ -165,23 +173,28 @@ static void load_item(loader *l, const file_item *item, sb_mistakes *mistakes) {
     bool own;
     char *name = point_name(item, &(sb_text){0}, &own);
     keep_new(&found, name, line, &shown, mistakes);
+    /* A range that outgrows a limit does so at its end, and is refused without the long way there.
+     */
+    size_t most = points;
+    if (points > SUITE_LINES) {
+        char *last = load_point(l, item, &sweep, points - 1, false, &found);
+        most = found.count > 0 ? SUITE_LINES : points;
+        keep_new(&found, last, line, &shown, mistakes);
+        free(last);
+    }
     size_t idle = 0; /* points in a row that were wrong */
     for (size_t point = 0; point < points && !l->full; point++) {
-        if (shown.count >= SWEEP_LINES || idle >= SUITE_LINES) {
+        if (shown.count >= SWEEP_LINES || idle >= SUITE_LINES || point == most) {
             sb_mistake_at(mistakes, line, "case %s: its other %zu points were not checked", name,
                           points - point);
             break;
         }
-        char *point_label = load_point(l, item, &sweep, point, &found);
+        char *point_label = load_point(l, item, &sweep, point, true, &found);
         idle = found.count > 0 ? idle + 1 : 0;
         keep_new(&found, point_label, line, &shown, mistakes);
         free(point_label);
         if (l->suite->json_bytes > SB_MAX_SUITE_BYTES) {
-            l->full = true;
-            sb_mistake_at(mistakes, line,
-                          "case %s: the expanded cases pass the limit of %d MiB; move values to "
-                          ".npy files",
-                          name, SB_MAX_SUITE_BYTES >> 20);
+            too_large(l, line, mistakes);
         }
     }
     free(name);
@@ -189,13 +202,30 @@ static void load_item(loader *l, const file_item *item, sb_mistakes *mistakes) {
     sb_mistakes_free(&shown);
 }
 
-/* Counts before expanding, so that too many cases are refused at once. */
+/* About the bytes of a value as a case writes it, leaving out one member. */
+static double bytes_of(const cJSON *node, const cJSON *but) {
+    double bytes = cJSON_IsString(node) ? (double)strlen(node->valuestring) : 5;
+    for (const cJSON *child = node->child; child != NULL; child = child->next) {
+        bytes += child != but ? bytes_of(child, but) : 0;
+    }
+    return bytes;
+}
+
+/* Counts before expanding, so that too many cases, or too large ones, are refused at once. */
 static bool check_count(loader *l, const cJSON *first, sb_mistakes *mistakes) {
     size_t count = l->suite->count;
+    double bytes = (double)l->suite->json_bytes;
     for (const cJSON *object = first; object != NULL; object = object->next) {
         sb_sweep sweep;
         sb_mistakes later = {0};
-        count += sb_sweep_read(&sweep, sb_json_member(object, "sweep"), &later) ? sweep.points : 0;
+        const cJSON *member = sb_json_member(object, "sweep");
+        size_t points = sb_sweep_read(&sweep, member, &later) ? sweep.points : 0;
+        count += points;
+        bytes += (double)points * bytes_of(object, member);
+        for (int a = 0; points > 0 && a < sweep.axis_count; a++) {
+            const sb_axis *axis = &sweep.axes[a];
+            bytes += (double)points * bytes_of(axis->node, NULL) / (double)axis->count;
+        }
         sb_sweep_free(&sweep);
         sb_mistakes_free(&later);
         if (count > SB_MAX_SUITE_CASES) {
@@ -203,6 +233,9 @@ static bool check_count(loader *l, const cJSON *first, sb_mistakes *mistakes) {
             return sb_mistake_at(mistakes, sb_json_line(object),
                                  "the suite passes the limit of %d cases here; run it in parts",
                                  SB_MAX_SUITE_CASES);
+        }
+        if (bytes > SB_MAX_SUITE_BYTES) {
+            return too_large(l, sb_json_line(object), mistakes);
         }
     }
     return true;
@@ -251,12 +284,11 @@ static void load_file(loader *l, const char *path, bool regular) {
     char *copy = sb_strdup(path);
     l->folder = regular ? dirname(copy) : "."; /* a pipe has no folder */
     sb_mistakes mistakes = {0};
-    char *text = sb_read_text(path, SB_MAX_CASE_FILE_BYTES, &mistakes);
-    cJSON *root = text != NULL ? sb_json_scan(text, &mistakes) : NULL;
-    free(text);
+    cJSON *root = sb_json_scan(path, SB_MAX_CASE_FILE_BYTES, &mistakes);
     cJSON *object = root != NULL ? first_case(root, &mistakes) : NULL;
     check_count(l, object, &mistakes);
-    for (size_t number = 1; object != NULL && !l->full; object = object->next, number++) {
+    for (size_t number = 1; object != NULL && !l->full && mistakes.count <= SUITE_LINES;
+         object = object->next, number++) {
         cJSON *sweep = cJSON_DetachItemViaPointer(object, sb_json_member(object, "sweep"));
         const cJSON *again = sb_json_member(object, "sweep");
         if (again != NULL) {

@@ -5,7 +5,7 @@
 #include "harness/base/base.h"
 
 /* Memory grows with the distinct cases and reasons, and only with them. */
-enum { SB_MAX_IMPORTED_CASES = 100000, SB_MAX_IMPORT_REASONS = 200 };
+enum { SB_MAX_IMPORTED_CASES = 50000, SB_MAX_IMPORT_REASONS = 200 };
 
 /* A text that came up once or more. */
 typedef struct {

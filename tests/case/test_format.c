@@ -107,6 +107,9 @@ Test(format, plain_spellings_give_the_clean_case) {
          "{'cases': [{'op': 'max-pool', 'dtype': 'float32', 'shape': [1, 2, 5, 6], 'layout': "
          "'NHWC',"
          " 'params': {'kernel_size': 3, 'strides': null, 'padding': [1, 0], 'ceil_mode': True}}]}"},
+        {"{'op': 'max_pool', 'dtype': 'f64', 'shape': [1, 1, 5, 6], 'params': {'kernel': 3}}",
+         "{'op': 'max_pool', 'dtype': 'np.float64', 'shape': [1, 1, 5, 6], 'params': {'kernel': 3, "
+         "'padding': 'VALID'}}"},
         {"{'op': 'softmax', 'shape': [2, 1, 2], 'inputs': {'x': {'values': ['nan', 'inf', '-inf', "
          "0.5]}}}",
          "[{'op': 'softmax', 'shape': [2, 1, 2], 'inputs': {'x': [[NaN, Infinity], [-Infinity, "

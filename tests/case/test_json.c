@@ -89,6 +89,8 @@ Test(json, broken_text_gets_its_line_and_cause) {
         {"{}\n{}", "c.json:2: unexpected `{}`; the JSON has already ended"},
         {"{op: 1}", "expected a key in double quotes"},
         {"{\xE2\x80\x9Cop\xE2\x80\x9D: 1}", "use plain double quotes"},
+        {"{'a': (3, 3)}", "write a list in [ ], not a tuple"},
+        {"```json\n{}", "remove Markdown's fences"},
         {"{'a' 1}", "expected : after the key"},
         {"{'a': }", "expected a value"},
         {"[1,,2]", "expected a value or ]"},

@@ -1,4 +1,5 @@
 /* Each way to get a case wrong, and the limits. */
+#include "harness/case/json.h"
 #include "tests/case/support.h"
 
 #include <sys/resource.h>
@@ -226,6 +227,53 @@ Test(mistakes, a_file_past_a_limit_is_refused_cheaply) {
     expect_refused(text.chars, "c.json:5: the suite passes the limit of 1000000 cases");
     sb_text_free(&text);
     expect_cheap();
+}
+
+/* Writes the file c.json with `count` copies of `item` in it. */
+static void write_long(const char *before, const char *item, int count, const char *after) {
+    FILE *file = fopen("c.json", "we");
+    fputs(before, file);
+    for (int i = 0; i < count; i++) {
+        fputs_unlocked(item, file);
+    }
+    fputs(after, file);
+    fclose(file);
+}
+
+Test(mistakes, too_many_values_are_refused_before_they_take_memory) {
+    write_long("[", "0,", SB_MAX_FILE_VALUES, "]");
+    expect_path_refused("c.json", "c.json:1: the file passes the limit of 5000000 values");
+#ifndef __SANITIZE_ADDRESS__
+    expect_cheap();
+#endif
+}
+
+Test(mistakes, a_sweep_that_outgrows_a_limit_is_refused_before_it_is_expanded) {
+    write_long("{\"op\": \"softmax\", \"shape\": [20000], \"inputs\": {\"x\": [", "0.5,", 20000,
+               "]}, \"sweep\": {\"seed\": {\"from\": 1, \"to\": 20000}}}");
+    expect_path_refused("c.json", "c.json:1: the expanded cases pass the limit of 1024 MiB");
+    write_json("c.json", "{'op': 'softmax', 'shape': [1, 3], 'sweep': {'shape.0': {'from': 1, "
+                         "'to': 23e9, 'step': 1e5}}}");
+    sb_suite suite = load_path("c.json");
+    cr_expect_not_null(strstr(suite.errors.chars, "more than the limit of 256 GiB"));
+    sb_suite_free(&suite);
+    expect_cheap();
+}
+
+Test(mistakes, a_file_that_is_all_wrong_stops_early_and_starts_with_its_first_case) {
+    write_long("[", "{\"op\": 1},", 100000, "]");
+    sb_suite suite = load_path("c.json");
+    cr_expect(strncmp(suite.errors.chars, "c.json:1: case #1: ", 19) == 0);
+    cr_expect(strstr(suite.errors.chars, "case #2:") < strstr(suite.errors.chars, "case #10:"));
+    cr_expect_not_null(strstr(suite.errors.chars, "further mistakes are not shown"));
+    cr_expect_lt(suite.error_count, 1010);
+    sb_suite_free(&suite);
+}
+
+Test(mistakes, same_padding_gets_its_numbers) {
+    expect_refused(
+        "{'op': 'max_pool', 'shape': [1, 1, 5, 5], 'params': {'kernel': 3, 'pads': 'SAME'}}",
+        "each side takes half of dilation * (kernel - 1)");
 }
 
 Test(mistakes, a_large_sweep_that_is_all_wrong_stops_early) {

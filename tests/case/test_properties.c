@@ -9,7 +9,7 @@
 
 SCRATCH_SUITE(properties);
 
-enum { CASES_PER_OP = 12, LAYOUTS = 3 };
+enum { CASES_PER_OP = 12, LAYOUTS = 4 };
 
 static int64_t below(int64_t limit) {
     static uint64_t position;
@@ -60,7 +60,26 @@ static sb_case random_case(const sb_op *op) {
     return c;
 }
 
-/* Writes each case in every layout, with random offsets, as "NUMBER/LAYOUT". */
+/* Puts each tensor's dims in a random order, with gaps. */
+static void scatter(sb_case *c) {
+    for (int t = 0; t < c->spec.tensor_count; t++) {
+        const sb_tensor *tensor = &c->spec.tensors[t];
+        sb_case_tensor *given = &c->tensors[t];
+        given->has_strides = true;
+        int64_t stride = 1 + below(2);
+        for (int placed = 0; placed < tensor->rank;) {
+            int64_t d = below(tensor->rank);
+            if (given->strides[d] == 0) {
+                given->strides[d] = stride;
+                stride = stride * (tensor->shape[d] > 1 ? tensor->shape[d] : 1) + below(3);
+                placed++;
+            }
+        }
+    }
+}
+
+/* Writes each case in every layout and with random strides, all with random offsets, as
+ * "NUMBER/LAYOUT". */
 static int write_cases(void) {
     sb_text file = {0};
     int count = 0;
@@ -68,7 +87,11 @@ static int write_cases(void) {
         for (int i = 0; i < CASES_PER_OP; i++, count++) {
             sb_case c = random_case(*op);
             for (int layout = 0; layout < LAYOUTS; layout++) {
-                c.layout = (sb_layout)layout;
+                if (layout <= SB_CHANNELS_LAST) {
+                    c.layout = (sb_layout)layout;
+                } else {
+                    scatter(&c);
+                }
                 for (int t = 0; t < c.spec.tensor_count; t++) {
                     c.tensors[t].offset = below(4);
                 }

@@ -116,6 +116,19 @@ Test(suite, paths_start_at_the_case_file_and_then_work_from_anywhere) {
 }
 
 /* Work that grew with the square of the count would pass the suite's time limit. */
+Test(suite, a_bare_path_is_a_file) {
+    double values[] = {0.25, 0.75};
+    sb_message why;
+    cr_assert(sb_npy_write("a.npy", &(sb_array){SB_F64, 1, {2}, 2, values}, &why));
+    sb_suite clean = load_json("{'op': 'softmax', 'shape': [2], 'inputs': {'x': {'file': "
+                               "'a.npy'}}, 'observed': {'y': {'file': 'a.npy'}}}");
+    sb_suite bare = load_json(
+        "{'op': 'softmax', 'shape': [2], 'inputs': {'x': 'a.npy'}, 'observed': {'y': 'a.npy'}}");
+    expect_same_cases(&clean, &bare, "bare paths");
+    sb_suite_free(&clean);
+    sb_suite_free(&bare);
+}
+
 Test(suite, a_file_may_list_100000_cases) {
     sb_text text = {0};
     for (int i = 0; i < 100000; i++) {
