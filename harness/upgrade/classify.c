@@ -218,8 +218,8 @@ static bool by_loss(sb_classifier *c, const sb_pair *p, sb_change *change) {
         change->detail = sb_get_string(change->new, "reason");
         return decide(change, engine ? SB_ENGINE_GONE : SB_SUPPORT_LOST, "now declined");
     }
-    if (engine && launches_others(p)) {
-        return false; /* this number's earlier kernel made those commitments */
+    if (engine && (p->old->launched == 0 || p->old->launched != p->new->launched)) {
+        return false; /* it may have been another kernel that made those commitments */
     }
     const char *output = lone_output(change->old, change->new);
     if (output != NULL) {

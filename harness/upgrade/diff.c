@@ -181,7 +181,7 @@ static sb_exit conclude(differ *d, cJSON *diff) {
     sb_text_add(&verdict, failing ? "FAIL: " : whole ? "PASS: nothing new is wrong" : "INCOMPLETE");
     add_counts(&verdict, d->failing, NULL);
     if (failing < d->pair_count) {
-        sb_text_add(&verdict, failing || whole ? "; " : ": ");
+        sb_text_add(&verdict, failing ? "; only noted: " : whole ? "; " : ": ");
         add_counts(&verdict, d->counts, d->failing);
     }
     sb_text_add(&verdict, "%s", failing && !whole ? "; and not all of it ran" : "");

@@ -42,7 +42,7 @@ static void note_libraries(facts *all, const cJSON *paths) {
     const cJSON *item;
     cJSON_ArrayForEach(item, paths) {
         const char *path = cJSON_IsString(item) ? item->valuestring : "";
-        const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+        const char *file = basename(path);
         const char *end = strstr(file, ".so") ? strstr(file, ".so") : file + strlen(file);
         char *name = sb_format("libraries.%.*s", (int)(end - file), file);
         note(all, name, item);
@@ -51,11 +51,8 @@ static void note_libraries(facts *all, const cJSON *paths) {
 }
 
 static void walk(facts *all, const char *path, const cJSON *value) {
-    if (value == NULL || cJSON_IsNull(value) || (cJSON_IsArray(value) && value->child == NULL)) {
-        return;
-    }
-    if (strcmp(path, "libraries") == 0) {
-        note_libraries(all, value);
+    bool empty = value == NULL || cJSON_IsNull(value) || (cJSON_IsArray(value) && !value->child);
+    if (empty || strcmp(path, "libraries") == 0) {
         return;
     }
     if (!cJSON_IsObject(value) && !(cJSON_IsArray(value) && cJSON_IsObject(value->child))) {
@@ -72,7 +69,7 @@ static void walk(facts *all, const char *path, const cJSON *value) {
 }
 
 static void walk_head(facts *all, const cJSON *head) {
-    /* The parts that an upgrade is about come first. */
+    /* The parts that an upgrade is about come first, and the long list of libraries last. */
     static const char *const first[] = {"driver", "cuda", "cudnn"};
     const cJSON *environment = sb_get(head, "environment");
     for (size_t i = 0; i < SB_COUNT(first); i++) {
@@ -81,6 +78,7 @@ static void walk_head(facts *all, const cJSON *head) {
     walk(all, "", environment);
     walk(all, "tier", sb_get(sb_get(head, "cases"), "tier"));
     walk(all, "settings", sb_get(head, "settings"));
+    note_libraries(all, sb_get(environment, "libraries"));
 }
 
 cJSON *sb_environment_changes(const cJSON *old_head, const cJSON *new_head) {

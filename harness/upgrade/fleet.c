@@ -155,13 +155,14 @@ static void explain_group(const group *g, const cJSON *result) {
     static const char *const causes[] = {
         [SB_UNLIKE_CPU] = "its bits differ from the cpu backend's",
         [SB_FAILS_ALONE] = "unlike a peer: ",
+        [SB_FAILS_UNMATCHED] = "with no peer to compare: ",
         [SB_DECLINES] = "it declines what a peer runs",
         [SB_OUTVOTED] = "its bits differ from those of most of its peers",
         [SB_TIED] = "its bits differ from a peer's, and neither has a majority",
         [SB_SHARED_FAILURE] = ""};
     sb_text cause = {0};
     sb_text_add(&cause, "%s", causes[g->dissent]);
-    if (g->dissent == SB_FAILS_ALONE || g->dissent == SB_SHARED_FAILURE) {
+    if (g->faults != 0 && g->dissent != SB_UNLIKE_CPU) {
         sb_text_add_fault(&cause, sb_finding_among(result, g->faults));
     }
     sb_set_string(g->json, "cause", sb_text_view(&cause));
@@ -209,17 +210,12 @@ static cJSON *describe_groups(fleet *f) {
     return all;
 }
 
-static const char *base_name(const char *path) {
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 /* Its file's name, which the user chose, where a host's may be any container's. */
 static char *name_of(const fleet *f, const sb_member *member) {
     const source *s = &f->sources[member->source];
-    const char *name = base_name(s->path);
+    const char *name = basename(s->path);
     for (const source *other = f->sources; other < f->sources + f->source_count; other++) {
-        name =
-            other != s && strcmp(base_name(other->path), base_name(s->path)) == 0 ? s->path : name;
+        name = other != s && strcmp(basename(other->path), basename(s->path)) == 0 ? s->path : name;
     }
     int length = (int)strlen(name);
     length -= length > 5 && strcmp(name + length - 5, ".json") == 0 ? 5 : 0;

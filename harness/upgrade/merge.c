@@ -3,6 +3,7 @@
 #include "harness/upgrade/diff.h"
 #include "harness/upgrade/record.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -65,28 +66,37 @@ static int by_index(const void *left, const void *right) {
                                 : strcmp(a->path, b->path);
 }
 
-/* Paths, hosts and the GPUs' serial numbers may differ between nodes; these may not. */
-static bool must_agree(const char *name) {
-    static const char *const globs[] = {"driver",
-                                        "cuda",
-                                        "cuda_runtime",
-                                        "cudnn",
-                                        "tier",
-                                        "versions.*",
-                                        "variables.*",
-                                        "build.*",
-                                        "settings.*",
-                                        "backends.*.state",
-                                        "backends.*.digest",
-                                        "devices.*.name",
-                                        "devices.*.architecture",
-                                        "devices.*.multiprocessors"};
-    for (size_t i = 0; i < SB_COUNT(globs); i++) {
-        if (sb_glob_matches(globs[i], name)) {
-            return strcmp(name, "settings.timeout") != 0;
+static bool looks_like_version(const char *text) {
+    return text != NULL && isdigit((unsigned char)text[0]) && strchr(text, '.') != NULL;
+}
+
+/* Paths, hosts and the GPUs' serial numbers may differ between nodes. */
+static bool must_agree(const char *name, const char *old, const char *new) {
+    static const char *const always[] = {"driver",
+                                         "cuda",
+                                         "cudnn",
+                                         "tier",
+                                         "versions.*",
+                                         "variables.*",
+                                         "build.*",
+                                         "settings.*",
+                                         "backends.*.state",
+                                         "backends.*.digest",
+                                         "devices.*.name",
+                                         "devices.*.multiprocessors"};
+    if (strcmp(name, "host") == 0 || strcmp(name, "settings.timeout") == 0) {
+        return false;
+    }
+    for (size_t i = 0; i < SB_COUNT(always); i++) {
+        if (sb_glob_matches(always[i], name)) {
+            return true;
         }
     }
-    return false;
+    /* NVIDIA's libraries have their version in the file's name, and load only when needed. */
+    if (sb_glob_matches("libraries.libcu*", name) || sb_glob_matches("libraries.libnv*", name)) {
+        return old != NULL && new != NULL &&strcmp(basename(old), basename(new)) != 0;
+    }
+    return looks_like_version(old) && looks_like_version(new); /* as a plugin may record */
 }
 
 static void check_alike(merger *m, const shard *first, const shard *s) {
@@ -105,7 +115,7 @@ static void check_alike(merger *m, const shard *first, const shard *s) {
     cJSON_ArrayForEach(change, changes) {
         const char *old = cJSON_GetStringValue(sb_get(change, "old"));
         const char *new = cJSON_GetStringValue(sb_get(change, "new"));
-        if (must_agree(sb_get_string(change, "name"))) {
+        if (must_agree(sb_get_string(change, "name"), old, new)) {
             sb_remark(m->errors, "%s has %s %s, but %s has %s", s->path,
                       sb_get_string(change, "name"), new ? new : "(none)", first->path,
                       old ? old : "(none)");

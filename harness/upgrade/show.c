@@ -105,6 +105,9 @@ void sb_print_diff(FILE *out, const cJSON *head, const char *program, bool verbo
     sb_print_line(out, "%s", sb_get_string(diff, "verdict"));
     sb_print(out, "\n");
     sb_print_environment(out, sb_get(head, "environment"));
+    if (cJSON_GetArraySize(sb_get(sb_get(head, "environment"), "devices")) == 0) {
+        sb_print(out, "The new run recorded no CUDA GPU.\n");
+    }
     sb_print(out, cJSON_GetArraySize(facts) ? "What changed in the environment:\n"
                                             : "Nothing changed in the environment.\n");
     print_facts(out, "  ", facts, verbose);

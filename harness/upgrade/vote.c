@@ -94,6 +94,8 @@ static void vote_on_verdicts(poll *p, box peers, box *steady) {
             dissent(p, b, SB_DECLINES, 0);
         } else if (faults & SB_FAULT_NOT_PORTABLE) {
             dissent(p, b, SB_UNLIKE_CPU, SB_FAULT_NOT_PORTABLE);
+        } else if (faults && peers.end - peers.first == 1) {
+            dissent(p, b, SB_FAILS_UNMATCHED, faults);
         } else if (faults & ~shared && !is_common_race(p, b)) {
             dissent(p, b, SB_FAILS_ALONE, faults & ~shared);
         } else {

@@ -21,12 +21,13 @@ typedef struct {
 } sb_ballot;
 
 typedef enum {
-    SB_UNLIKE_CPU,    /* it lacks the bits of its own machine's cpu backend */
-    SB_FAILS_ALONE,   /* it has a fault that some peer has not */
-    SB_DECLINES,      /* what a peer runs */
-    SB_OUTVOTED,      /* its bits are not the commonest */
-    SB_TIED,          /* no bits are the commonest */
-    SB_SHARED_FAILURE /* told for one member, but true of its peers too */
+    SB_UNLIKE_CPU,      /* it lacks the bits of its own machine's cpu backend */
+    SB_FAILS_ALONE,     /* it has a fault that some peer has not */
+    SB_FAILS_UNMATCHED, /* it fails, and no peer ran the job */
+    SB_DECLINES,        /* what a peer runs */
+    SB_OUTVOTED,        /* its bits are not the commonest */
+    SB_TIED,            /* no bits are the commonest */
+    SB_SHARED_FAILURE   /* told for one member, but true of its peers too */
 } sb_dissent;
 
 /* `faults` are those that the dissent is about, if any. */

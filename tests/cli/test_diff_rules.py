@@ -1,7 +1,7 @@
 """What a diff makes of races, engines, versions and several GPUs."""
 
 import json
-import os
+import resource
 
 import pytest
 from made_up import ENVIRONMENT, declined, finding, race, report, result
@@ -239,9 +239,11 @@ def test_100000_results_take_little_time_and_memory(sb):
                 )
                 out.write("," * (i > 0) + text.replace('N"', f'{i % 50}"'))
             out.write("]}")
-    with sb.start("diff", "old.json", "new.json") as process:
-        out = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
+
+    out = sb("diff", "old.json", "new.json", preexec_fn=limit, code=0).out
     assert out.startswith("PASS: nothing new is wrong; 10000 bits_changed, 90000 same\n")
     assert len(out.splitlines()) < 15
-    assert usage.ru_utime < 15 and usage.ru_maxrss < 100 << 10

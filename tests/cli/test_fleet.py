@@ -89,6 +89,12 @@ def test_a_failure_everywhere_is_no_pass_and_no_gpus_fault(fleet):
     assert [group["member"] for group in outcome.report["fleet"]["groups"]] == [None]
 
 
+def test_a_failure_with_no_peer_is_not_called_shared(fleet):
+    odd = report(result(findings=[finding()]), uuid="x", gpu=A100)
+    outcome = fleet([result()], [result()], odd, code=1)
+    assert outcome.statuses[2] == "differs" and "with no peer to compare: wrong" in outcome.out
+
+
 def test_a_node_that_did_less_does_not_pass(fleet):
     whole = [result("a"), result("b")]
     for less in (

@@ -77,12 +77,16 @@ def put(report, path, value):
         ("environment.driver", "590", "driver 590"),
         ("environment.versions.arithmetic", 99, "versions.arithmetic 99"),
         ("environment.variables.NVIDIA_TF32_OVERRIDE", "0", "NVIDIA_TF32_OVERRIDE 0"),
+        ("environment.torch", "2.12.0", "torch 2.12.0"),
+        ("environment.libraries", ["/a/libcublas.so.13.1"], "libcublas.so.13.1"),
         ("settings.strict", True, "settings.strict true"),
     ],
 )
 def test_unlike_shards_are_refused(sb, shards, path, value, complaint):
     for shard in shards:
         put(shard, "environment.devices", [H100])
+        put(shard, "environment.torch", "2.11.0")
+        put(shard, "environment.libraries", ["/a/libcublas.so.13.0"])
     put(shards[2], path, value)
     assert complaint in merge(sb, shards, code=2).err
 
@@ -91,6 +95,7 @@ def test_other_nodes_of_one_model_are_welcome(sb, shards):
     for i, shard in enumerate(shards):
         put(shard, "environment.devices", [H100 | {"uuid": f"GPU-{i}", "index": i}])
         put(shard, "environment.host", f"node{i}")
+        put(shard, "environment.libraries", [f"/{i}/libcublas.so.13.0"])
         put(shard, "settings.timeout", 100 + i)
     assert merge(sb, shards, code=1).report["shards"][2] == {"host": "node2", "uuids": ["GPU-2"]}
 
