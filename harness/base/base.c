@@ -55,12 +55,15 @@ static void reserve(sb_text *text, size_t more) {
 void sb_text_add_va(sb_text *text, const char *format, va_list args) {
     va_list again;
     va_copy(again, args);
-    int length = vsnprintf(NULL, 0, format, args);
-    if (length >= 0) {
+    reserve(text, strlen(format));
+    size_t room = text->capacity - text->length;
+    int length = vsnprintf(text->chars + text->length, room, format, args);
+    if (length >= 0 && (size_t)length >= room) {
         reserve(text, (size_t)length);
         vsnprintf(text->chars + text->length, (size_t)length + 1, format, again);
-        text->length += (size_t)length;
     }
+    text->length += length > 0 ? (size_t)length : 0;
+    text->chars[text->length] = '\0';
     va_end(again);
 }
 
@@ -164,7 +167,10 @@ sb_digest sb_digest_of(const void *bytes, size_t count) {
 }
 
 bool sb_glob_matches(const char *glob, const char *text) {
-    return strcmp(glob, text) == 0 || fnmatch(glob, text, 0) == 0;
+    /* Most globs differ from most names before their first special character. */
+    size_t plain = strcspn(glob, "*?[\\");
+    return strncmp(glob, text, plain) == 0 &&
+           (strcmp(glob, text) == 0 || (glob[plain] != '\0' && fnmatch(glob, text, 0) == 0));
 }
 
 double sb_now(void) {

@@ -35,6 +35,7 @@ sb_report sb_report_of(sb_session *session, const char *command) {
         add_shard(head, session);
     }
     sb_set_measure(head, "seconds", session->seconds);
+    sb_set_measure(head, "startup_seconds", session->startup_seconds);
     sb_set_int(head, "exit", sb_session_verdict(session));
     sb_set(head, "incomplete", cJSON_Duplicate(session->incomplete, true));
     sb_set(head, "warnings", cJSON_Duplicate(session->warnings, true));
@@ -111,16 +112,27 @@ static void print_member(FILE *out, const cJSON *member) {
     fputs(",\n", out);
 }
 
+static char *text_of_item(sb_journal *list, size_t n) {
+    if (!list->foreign) {
+        return sb_journal_read_text(list, n);
+    }
+    cJSON *item = sb_journal_read(list, n);
+    char *text = item ? sb_json_text(item) : NULL;
+    cJSON_Delete(item);
+    return text;
+}
+
 /* Returns 0, or the errno of why the items could not be kept or read back. */
 static int print_list(FILE *out, const char *key, sb_journal *list, const char *end) {
     fprintf(out, "\"%s\": [", key);
     for (size_t i = 0; i < list->count && !ferror(out); i++) {
-        cJSON *item = sb_journal_read(list, i);
-        if (item == NULL) {
+        char *text = text_of_item(list, i);
+        if (text == NULL) {
             return list->error;
         }
-        print_item(out, i ? ",\n" : "\n", item);
-        cJSON_Delete(item);
+        fputs(i ? ",\n" : "\n", out);
+        fputs(text, out);
+        free(text);
     }
     fprintf(out, "\n]%s", end);
     return 0;

@@ -148,6 +148,7 @@ static bool read_item(reader *r, sb_journal *list) {
 }
 
 static bool read_list(reader *r, sb_journal *list) {
+    list->foreign = true;
     if (!take(r, '[')) {
         return unexpected(r, "a list");
     }

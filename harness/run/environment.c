@@ -1,6 +1,7 @@
 /* The report's account of where and with what it was made. */
 #include "harness/run/session.h"
 
+#include "harness/base/file.h"
 #include "harness/case/inputs.h"
 #include "harness/config.h"
 #include "kernels/common/version.h"
@@ -145,6 +146,10 @@ cJSON *sb_describe_environment(const sb_crew *crew) {
             cJSON *backend = cJSON_Duplicate(item, true);
             cJSON_DeleteItemFromObjectCaseSensitive(backend, "chosen");
             cJSON_DeleteItemFromObjectCaseSensitive(backend, "kernels");
+            sb_digest digest = sb_digest_of_file(sb_get_string(item, "plugin"));
+            if (digest.hex[0] != '\0') {
+                sb_set_string(backend, "digest", digest.hex);
+            }
             cJSON_AddItemToArray(backends, backend);
         }
     }

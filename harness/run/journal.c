@@ -120,16 +120,25 @@ static int by_rank_then_time(const void *left, const void *right) {
                               : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-cJSON *sb_journal_read(sb_journal *journal, size_t n) {
+char *sb_journal_read_text(sb_journal *journal, size_t n) {
     if (!journal->sorted) {
         qsort(journal->results, journal->count, sizeof *journal->results, by_rank_then_time);
         journal->sorted = true;
     }
     const sb_journal_place *place = &journal->results[n];
     char *text = sb_calloc(place->length + 1, 1);
-    bool read =
-        pread(fileno(journal->file), text, place->length, place->offset) == (ssize_t)place->length;
-    cJSON *result = read ? cJSON_Parse(text) : NULL;
+    if (pread(fileno(journal->file), text, place->length, place->offset) !=
+        (ssize_t)place->length) {
+        journal->error = journal->error ? journal->error : EIO;
+        free(text);
+        return NULL;
+    }
+    return text;
+}
+
+cJSON *sb_journal_read(sb_journal *journal, size_t n) {
+    char *text = sb_journal_read_text(journal, n);
+    cJSON *result = text ? cJSON_Parse(text) : NULL;
     free(text);
     if (result == NULL && journal->error == 0) {
         journal->error = EIO;

@@ -26,6 +26,7 @@ typedef struct {
     sb_journal_place *results;
     size_t count;
     bool sorted;
+    bool foreign; /* another program may have written the file, in its own spacing */
 } sb_journal;
 
 /* Locks the file and empties it. With `path` NULL, the journal is a temporary file with no name. */
@@ -43,6 +44,8 @@ void sb_journal_index(sb_journal *journal, sb_journal_place place);
 
 /* The nth result, for the caller to free; NULL, with journal->error set, if it cannot be read. */
 cJSON *sb_journal_read(sb_journal *journal, size_t n);
+/* The same as the text that the file holds. */
+char *sb_journal_read_text(sb_journal *journal, size_t n);
 /* The results from the *next-th on that belong to one case, as an array. Advances *next. */
 cJSON *sb_journal_read_case(sb_journal *journal, size_t *next);
 

@@ -247,6 +247,7 @@ static cJSON *make_request(const sb_session *session) {
 sb_exit sb_session_open(sb_session *session) {
     const sb_settings *settings = session->settings;
     begin(session);
+    double started = sb_now();
     sb_catch_interruptions();
     session->crew.setup = session->setup = make_setup(settings, session->specimens_by_default);
     session->crew.timeout = settings->timeout;
@@ -277,6 +278,7 @@ sb_exit sb_session_open(sb_session *session) {
     }
 
     session->request = make_request(session);
+    session->startup_seconds = sb_now() - started;
     return SB_EXIT_OK;
 }
 

@@ -55,6 +55,7 @@ typedef struct {
     cJSON *incomplete; /* sentences: what was asked and did not run */
     cJSON *warnings;
     double started, seconds;
+    double startup_seconds; /* spent in opening */
 } sb_session;
 
 /* With no paths in the settings, loads the shipped data of this name, such as "cases". */

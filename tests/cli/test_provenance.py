@@ -17,6 +17,9 @@ def test_the_environment(sb, rows, mine, plugin):
     assert libraries == sorted(set(libraries))
     assert str(Path(plugin("mine")).resolve()) in libraries
     assert {"cpu.so", "libm.so.6"} <= {Path(path).name for path in libraries}
+    other = sb.run(rows, "--plugin", plugin("mine", 'NAME="yours"'), "--kernel=*/healthy", code=0)
+    [ours], [yours] = environment["backends"], other.report["environment"]["backends"]
+    assert ours["digest"] != yours["digest"]
     assert "-ffp-contract=off" in environment["build"]["flags"]
 
 
