@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static sb_cl_device device;
 
@@ -53,6 +54,12 @@ static sb_status check_device(const sb_cl_plan *own, sb_message *why) {
     if (own->mirror.bytes > device.largest_buffer) {
         return sb_say(why, SB_UNSUPPORTED, "the tensors span %zu MiB; a buffer of %s holds %zu",
                       own->mirror.bytes >> 20, device.name, (size_t)(device.largest_buffer >> 20));
+    }
+    /* The harness holds the tensors twice, the image is a third copy, and the driver's a fourth. */
+    if (own->mirror.bytes / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES) / 4) {
+        return sb_say(why, SB_UNSUPPORTED,
+                      "the tensors span %zu MiB, too much to copy on this host",
+                      own->mirror.bytes >> 20);
     }
     handlers saved;
     save_handlers(&saved);
