@@ -2,6 +2,7 @@
 #include "harness/report/report.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static void add_shard(cJSON *head, const sb_session *session) {
     cJSON *shard = sb_object_at(head, "shard");
@@ -138,7 +139,7 @@ static int print_list(FILE *out, const char *key, sb_journal *list, const char *
     return 0;
 }
 
-bool sb_write_json(const sb_report *report, const char *path, sb_message *why) {
+static bool write_file(const sb_report *report, const char *path, sb_message *why) {
     sb_draft draft;
     if (!sb_draft_open(&draft, path, why)) {
         return false;
@@ -162,4 +163,35 @@ bool sb_write_json(const sb_report *report, const char *path, sb_message *why) {
         return false;
     }
     return sb_draft_commit(&draft, why);
+}
+
+static bool stopped_early(const cJSON *head) {
+    return sb_get_int(sb_get(head, "cases"), "run") < sb_get_int(sb_get(head, "cases"), "chosen");
+}
+
+/* Anything but the report of another run that stopped early. */
+static bool is_worth_keeping(const char *path) {
+    struct stat status;
+    if (sb_is_standard_output(path) || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_size == 0) {
+        return false;
+    }
+    sb_report old;
+    sb_message ignored;
+    bool worth = !sb_report_open(&old, path, &ignored) || !stopped_early(old.head);
+    sb_report_close(&old);
+    return worth;
+}
+
+bool sb_write_json(const sb_report *report, const char *path, sb_message *why) {
+    if (!stopped_early(report->head) || !is_worth_keeping(path)) {
+        return write_file(report, path, why);
+    }
+    char *aside = sb_format("%s.partial", path);
+    if (write_file(report, aside, why)) {
+        sb_say(why, SB_ERROR, "%s is left as it was; the unfinished run's report is in %s", path,
+               aside);
+    }
+    free(aside);
+    return false;
 }

@@ -46,7 +46,8 @@ bool sb_report_begin_changes(sb_report *report, sb_message *why);
 /* Frees any report, also one that is all zero or whose head is NULL. */
 void sb_report_close(sb_report *report);
 
-/* Replaces the file whole, or leaves it as it was. */
+/* Replaces the file whole, or leaves it as it was. The report of a run that stopped before its last
+ * case does not replace what may be a baseline: it goes to PATH.partial, and the call fails. */
 bool sb_write_json(const sb_report *report, const char *path, sb_message *why);
 
 /* The terminal summary. `program` stands for "samebits" in reproduce lines. */

@@ -1,6 +1,7 @@
 #include "harness/run/crew.h"
 
 #include "harness/judge/finding.h"
+#include "harness/run/module.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -27,7 +28,9 @@ static void replace(char **text, const char *with) {
 static bool has_python(const cJSON *setup) {
     const cJSON *plugin;
     cJSON_ArrayForEach(plugin, sb_get(setup, "plugins")) {
-        if (sb_glob_matches("*.py", plugin->valuestring)) {
+        char *file = sb_python_plugin_file(plugin->valuestring);
+        if (file != NULL) {
+            free(file);
             return true;
         }
     }

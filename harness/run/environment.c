@@ -4,6 +4,7 @@
 #include "harness/base/file.h"
 #include "harness/case/inputs.h"
 #include "harness/config.h"
+#include "harness/run/module.h"
 #include "kernels/common/version.h"
 
 #include <stdlib.h>
@@ -128,6 +129,16 @@ void sb_note_libraries(cJSON *environment, const sb_crew *crew) {
     sort_strings(libraries);
 }
 
+static void add_digest(cJSON *backend) {
+    const char *plugin = sb_get_string(backend, "plugin");
+    char *python = plugin[0] != '\0' ? sb_python_plugin_file(plugin) : NULL;
+    sb_digest digest = sb_digest_of_file(python ? python : plugin);
+    if (digest.hex[0] != '\0') {
+        sb_set_string(backend, "digest", digest.hex);
+    }
+    free(python);
+}
+
 cJSON *sb_describe_environment(const sb_crew *crew) {
     cJSON *environment = cJSON_CreateObject();
     sb_array_at(environment, "devices");
@@ -146,10 +157,7 @@ cJSON *sb_describe_environment(const sb_crew *crew) {
             cJSON *backend = cJSON_Duplicate(item, true);
             cJSON_DeleteItemFromObjectCaseSensitive(backend, "chosen");
             cJSON_DeleteItemFromObjectCaseSensitive(backend, "kernels");
-            sb_digest digest = sb_digest_of_file(sb_get_string(item, "plugin"));
-            if (digest.hex[0] != '\0') {
-                sb_set_string(backend, "digest", digest.hex);
-            }
+            add_digest(backend);
             cJSON_AddItemToArray(backends, backend);
         }
     }

@@ -22,10 +22,12 @@ static sb_digest digest_of_build(const sb_session *session) {
         const sb_builtin *builtin = sb_builtin_named(sb_get_string(backend, "name"));
         char *file = sb_format("%s.so", sb_get_string(backend, "name"));
         char *module = builtin ? sb_module_path(builtin->folder, file) : NULL;
-        sb_text_add(&all, "%s",
-                    sb_digest_of_file(module ? module : sb_get_string(backend, "plugin")).hex);
+        sb_text_add(&all, "%s", sb_digest_of_file(module ? module : "").hex);
         free(module);
         free(file);
+    }
+    cJSON_ArrayForEach(backend, sb_get(session->environment, "backends")) {
+        sb_text_add(&all, "%s", sb_get_string(backend, "digest"));
     }
     sb_digest digest = sb_digest_of(all.chars, all.length);
     sb_text_free(&all);

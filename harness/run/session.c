@@ -6,6 +6,7 @@
 #include "harness/run/lab.h"
 
 #include <glob.h>
+#include <malloc.h>
 #include <stdlib.h>
 
 void sb_session_missed(sb_session *session, const char *format, ...) {
@@ -131,6 +132,7 @@ sb_exit sb_session_load(sb_session *session, const char *shipped) {
     sb_text errors = {0};
     load_cases(session, shipped, &errors);
     load_rules(session, &errors);
+    malloc_trim(0); /* a large file's tree is far bigger than the cases that are kept */
     fputs(sb_text_view(&errors), stderr);
     sb_exit exit = errors.length ? SB_EXIT_USAGE : SB_EXIT_OK;
     sb_text_free(&errors);

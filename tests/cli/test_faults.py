@@ -32,6 +32,24 @@ def test_an_interruption_while_a_plugin_loads_keeps_the_old_report(sb, rows, plu
     assert old.read_text() == "old"
 
 
+def test_an_interrupted_run_does_not_replace_a_finished_report(sb, rows, mine):
+    def interrupt(report):
+        (sb.folder / "hanging").unlink(missing_ok=True)
+        process = sb.start("run", rows, *mine("hangs"), "--report", report)
+        deadline = time.monotonic() + 30
+        while not (sb.folder / "hanging").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        process.terminate()
+        return sb.finish(process, code=3).err
+
+    sb("run", rows, *CPU, "--report", "base.json", code=0)
+    before = (sb.folder / "base.json").read_text()
+    assert "report is in base.json.partial" in interrupt("base.json")
+    assert (sb.folder / "base.json").read_text() == before
+    assert json.loads((sb.folder / "base.json.partial").read_text())["cases"]["run"] == 1
+    assert interrupt("base.json.partial") == ""
+
+
 def test_two_runs_in_one_folder_leave_one_whole_report(sb, rows):
     runs = [sb.start("run", rows, *CPU, "--seed", n, "--report", "r.json") for n in range(4)]
     for process in runs:

@@ -44,7 +44,9 @@ def test_the_report_has_its_fixed_names(sb, rows, mine):
 def test_every_member_is_documented(sb, rows, mine):
     def keys(item):
         if isinstance(item, dict):
-            return set(item).union(*(keys(v) for k, v in item.items() if k not in ("digests", "variables")))
+            return set(item).union(
+                *(keys(v) for k, v in item.items() if k not in ("digests", "variables"))
+            )
         return set().union(*map(keys, item)) if isinstance(item, list) else set()
 
     variants = mine("wrong", "varies", "overruns", "unpromised_varies", "declines", "crashes")

@@ -180,7 +180,7 @@ def test_random_kills_lose_nothing(sb, mine):
     whole = sb.run(*args, code=1)
     seconds = time.monotonic() - started
     old = (sb.folder / "report.json").read_text()
-    attacks = [
+    signals = [
         ("supervisor", signal.SIGKILL),
         ("worker", signal.SIGKILL),
         ("supervisor", signal.SIGTERM),
@@ -189,12 +189,12 @@ def test_random_kills_lose_nothing(sb, mine):
     ]
     moments = random.Random(8)
     cut_short = 0
-    for n in range(kills or len(attacks)):
+    for n in range(kills or len(signals)):
         (sb.folder / "j").unlink(missing_ok=True)
         kept = sb.folder / sb.write("kept.json", old)
         process = sb.start("run", *args, "--journal", "j", "--report", kept.name)
         time.sleep(moments.uniform(0, 0.8 * seconds))
-        strike(sb, process, *attacks[n % len(attacks)])
+        strike(sb, process, *signals[n % len(signals)])
         code = sb.finish(process).code  # returns once no worker holds standard error
         report = json.loads(kept.read_text())
         assert code != 0
