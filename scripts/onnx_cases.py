@@ -214,7 +214,8 @@ def read_node(model: Any, data: Path) -> Node:
     for node in before:
         step = PREPARATIONS[node.op_type]
         values[node.output[0]] = step(values[node.input[0]], attributes_of(node))
-    inputs = [values.get(name) for name in main.input] + [None] * (3 - len(main.input))
+    inputs: list[Any] = [values.get(name) for name in main.input]
+    inputs += [None] * (3 - len(inputs))
     need(inputs[0].dtype.name in DTYPES, "its data are integers")
     opset = model.opset_import[0].version
     return Node(main.op_type, opset, attributes_of(main), inputs, read_arrays(data, "output"))
