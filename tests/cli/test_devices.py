@@ -19,10 +19,9 @@ def mock_install(tmp_path_factory):
     shutil.copy(PROGRAM.parent / "kernels/cpu/cpu.so", modules)
     flags = ["-std=c11", "-D_GNU_SOURCE", "-shared", "-fPIC", "-fopenmp"]
     flags += [f"-I{ROOT}", f"-I{ROOT}/kernels/include", "-o", modules / "device-cuda.so"]
-    sources = [PLUGINS / "mock_device.c", ROOT / "harness/device/host.c"]
-    cjson = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libcjson"], text=True)
-    sources += [ROOT / "harness/base/base.c", *cjson.split(), "-lm"]
-    subprocess.run(["cc", "-DXXH_NO_INLINE_HINTS", *flags, *sources], check=True)
+    harness = PROGRAM.parent / "harness/libharness.a"  # for the host device
+    libraries = [harness, *PROGRAM.parent.glob("reference/*.a"), "-lcjson", "-lm"]
+    subprocess.run(["cc", *flags, PLUGINS / "mock_device.c", *libraries], check=True)
     return shutil.copy(PROGRAM, prefix / "bin")
 
 
