@@ -1,12 +1,18 @@
-/* What triage shows of a finding beyond what a run does. */
+/* A finding's map, and what triage shows of it beyond what a run does. */
 #include "harness/triage/evidence.h"
 
 #include "harness/judge/checks.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
-enum { MOST_RESULTS = 1000, PARALLEL_FROM = 1 << 16 };
+enum { MOST_RESULTS = 1000, PARALLEL_FROM = 1 << 16, LARGEST_MAPPED_IN_RUNS = 1 << 24 };
+
+/* The upper ends of the decades by which elements are counted; one more takes the rest. */
+static const double decade_ends[] = {1e-3, 1e-2, 1e-1, 1,   1e1, 1e2, 1e3,
+                                     1e4,  1e5,  1e6,  1e7, 1e8, 1e9};
+enum { LAST_RIGHT_DECADE = 3, DECADES = SB_COUNT(decade_ends) + 1 };
 
 /* How many values of a floating-point format lie between two. The two zeros count as one. */
 static uint64_t steps_between(uint64_t a, uint64_t b, int bytes) {
@@ -30,24 +36,38 @@ static void add_ulps(cJSON *element, sb_dtype dtype) {
     cJSON_AddNumberToObject(element, "ulps", (double)steps_between(bits[0], bits[1], bytes));
 }
 
-bool sb_element_is_wrong(const sb_job *job, int t, int64_t i, sb_standard standard) {
+static double worst_share(const sb_job *job, int t, int64_t i, sb_standard standard) {
     const sb_outcome *outcome = &job->outcome;
-    const sb_array *low = outcome->varied ? &outcome->low.at[t] : &outcome->first.at[t];
-    return sb_share(job->truth, t, i, sb_at(low, i), standard) > 1 ||
-           (outcome->varied &&
-            sb_share(job->truth, t, i, sb_at(&outcome->high.at[t], i), standard) > 1);
+    if (!outcome->varied) {
+        return sb_share(job->truth, t, i, sb_at(&outcome->first.at[t], i), standard);
+    }
+    return fmax(sb_share(job->truth, t, i, sb_at(&outcome->low.at[t], i), standard),
+                sb_share(job->truth, t, i, sb_at(&outcome->high.at[t], i), standard));
+}
+
+bool sb_element_is_wrong(const sb_job *job, int t, int64_t i, sb_standard standard) {
+    return worst_share(job, t, i, standard) > 1;
 }
 
 static bool is_unwritten(const sb_job *job, int t, int64_t i) {
     return job->unwritten.at[t].data != NULL && sb_array_bits(&job->unwritten.at[t], i) != 0;
 }
 
-static void mark_wrong(const sb_job *job, int t, sb_array *marks) {
+static void mark_wrong(const sb_job *job, int t, sb_array *marks, int64_t counts[DECADES]) {
     sb_standard standard = sb_job_standard(job);
     uint8_t *mark = marks->data;
-#pragma omp parallel for schedule(static) if (marks->count >= PARALLEL_FROM)
+#pragma omp parallel for schedule(static) reduction(+ : counts[:DECADES]) if (marks->count >= PARALLEL_FROM)
     for (int64_t i = 0; i < marks->count; i++) {
-        mark[i] = !is_unwritten(job, t, i) && sb_element_is_wrong(job, t, i, standard);
+        if (is_unwritten(job, t, i)) {
+            continue;
+        }
+        double share = worst_share(job, t, i, standard);
+        int decade = 0;
+        while (decade < DECADES - 1 && share > decade_ends[decade]) {
+            decade++;
+        }
+        counts[decade]++;
+        mark[i] = (uint8_t)(decade > LAST_RIGHT_DECADE ? decade - LAST_RIGHT_DECADE : 0);
     }
 }
 
@@ -99,8 +119,10 @@ static void add_map(sb_job *job, int t, cJSON *finding) {
     memset(marks.data, 0, sb_array_bytes(&marks));
     const sb_arrays *scalar;
     sb_message why;
-    if (sb_get_is(finding, "kind", "wrong") && outcome->first.at[t].data != NULL) {
-        mark_wrong(job, t, &marks);
+    int64_t decades[DECADES] = {0};
+    bool graded = sb_get_is(finding, "kind", "wrong") && outcome->first.at[t].data != NULL;
+    if (graded) {
+        mark_wrong(job, t, &marks, decades);
     } else if (sb_get_is(finding, "kind", "nondeterministic")) {
         mark_different(job, t, &outcome->low.at[t], &outcome->high.at[t], &marks, finding);
     } else if (sb_get_is(finding, "kind", "unwritten")) {
@@ -111,8 +133,12 @@ static void add_map(sb_job *job, int t, cJSON *finding) {
                sb_fixture_portable(job->fixture, &scalar, &why) == SB_OK) {
         mark_different(job, t, &outcome->first.at[t], &scalar->at[t], &marks, finding);
     }
-    if (memchr(marks.data, 1, sb_array_bytes(&marks)) != NULL) {
-        sb_set(finding, "map", sb_map_of(&marks));
+    cJSON *map = sb_map_of(&marks, graded);
+    if (map != NULL) {
+        sb_set(finding, "map", map);
+    }
+    if (map != NULL && graded) {
+        sb_set_ints(map, "decades", decades, DECADES);
     }
     sb_array_free(&marks);
 }
@@ -146,6 +172,19 @@ void sb_add_details(sb_job *job) {
         if (sb_dtype_is_float(spec->tensors[t].dtype)) {
             add_ulps(sb_get(finding, "first"), dtype);
             add_ulps(sb_get(finding, "worst"), dtype);
+        }
+    }
+}
+
+void sb_add_maps(sb_job *job) {
+    cJSON *finding;
+    cJSON_ArrayForEach(finding, sb_get(job->result, "findings")) {
+        int t = sb_op_tensor(sb_job_spec(job)->op, sb_get_string(finding, "tensor"));
+        if (t >= 0 && sb_get(finding, "first") != NULL && sb_get(finding, "check") == NULL &&
+            !sb_get_is(finding, "kind", "input_changed") &&
+            sb_element_count(&sb_job_spec(job)->tensors[t]) <= LARGEST_MAPPED_IN_RUNS) {
+            sb_site_yield(&job->fixture->lab->gpu);
+            add_map(job, t, finding);
         }
     }
 }

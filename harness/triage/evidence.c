@@ -99,6 +99,8 @@ sb_status sb_judge_with_evidence(sb_job *job, sb_status (*judge)(sb_job *, sb_me
     give_element(job, wanted(job, "element"));
     if (cJSON_IsTrue(wanted(job, "details"))) {
         sb_add_details(job);
+    } else if (sb_get(job->request, "evidence") == NULL) {
+        sb_add_maps(job);
     }
     if (wanted(job, "folder") != NULL) {
         save_outputs(job);

@@ -19,12 +19,14 @@ sb_status sb_judge_with_evidence(sb_job *job, sb_status (*judge)(sb_job *, sb_me
 
 /* details.c */
 void sb_add_details(sb_job *job);
+/* The part of that which every run gets: maps that need neither the device nor much time. */
+void sb_add_maps(sb_job *job);
 /* Whether some run's value of an output element is outside its bound. */
 bool sb_element_is_wrong(const sb_job *job, int tensor, int64_t index, sb_standard standard);
 
-/* map.c: {"rows", "rows_per_line", "columns_per_mark", "column_dim", "along"}, for a tensor with
- * a nonzero byte in `marks` for each element concerned. */
-cJSON *sb_map_of(const sb_array *marks);
+/* map.c: a finding's "map", for a tensor with a byte from 1 to 10 in `marks` for each element
+ * concerned; NULL if there is none. If `graded`, those bytes give the map's "heat". */
+cJSON *sb_map_of(const sb_array *marks, bool graded);
 
 /* reproducer.c: the C file's text, which the caller frees; or NULL, and why there can be none.
  * It sets the account's "command", and a "caveat" if there is one. */
