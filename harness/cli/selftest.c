@@ -2,6 +2,7 @@
 #include "harness/cli/cli.h"
 
 #include "harness/base/paths.h"
+#include "harness/cli/save.h"
 #include "harness/run/lab.h"
 #include "harness/selftest/score.h"
 
@@ -69,15 +70,18 @@ static sb_exit score(sb_session *session, const cJSON *key) {
     sb_report report = sb_report_of(session, "selftest");
     sb_set_int(report.head, "exit", exit);
     sb_set(report.head, "selftest", scores);
-    sb_print_environment(stdout, session->environment);
-    sb_print_scores(stdout, scores);
-    sb_print_remarks(stdout, report.head);
+    FILE *out = sb_report_output(session->settings);
+    sb_print_environment(out, session->environment);
+    sb_print_scores(out, scores);
+    sb_print_remarks(out, report.head);
     if (sb_get(session->environment, "devices")->child == NULL) {
-        puts("No GPU was tested.");
+        fputs("No GPU was tested.\n", out);
     }
-    puts(exit == SB_EXIT_OK        ? "PASS: every planted fault was caught, with no false alarm"
-         : exit == SB_EXIT_FINDING ? "FAIL: a planted fault was missed, or a healthy twin failed"
-                                   : "INCOMPLETE");
+    sb_print_line(out, "%s",
+                  exit == SB_EXIT_OK ? "PASS: every planted fault was caught, with no false alarm"
+                  : exit == SB_EXIT_FINDING
+                      ? "FAIL: a planted fault was missed, or a healthy twin failed"
+                      : "INCOMPLETE");
     return sb_save_report(session->settings, &report, exit);
 }
 

@@ -1,33 +1,34 @@
 /* samebits triage */
 #include "harness/cli/cli.h"
 
+#include "harness/cli/save.h"
 #include "harness/triage/folder.h"
 #include "harness/triage/triage.h"
 
 #include <stdlib.h>
 
-static void explain(sb_triage *triage) {
+static void explain(FILE *out, sb_triage *triage) {
     sb_triage_examine(triage);
     sb_triage_blame(triage);
-    sb_show_kernels(stdout, triage);
+    sb_show_kernels(out, triage);
     const cJSON *result;
     cJSON_ArrayForEach(result, triage->results) {
-        sb_show_result(stdout, result, triage->settings.verbose);
+        sb_show_result(out, result, triage->settings.verbose);
     }
-    fflush(stdout);
+    fflush(out);
     if (triage->finding != NULL) {
         sb_triage_shrink(triage);
-        sb_show_smallest(stdout, triage);
-        fflush(stdout);
+        sb_show_smallest(out, triage);
+        fflush(out);
     }
     if ((triage->finding != NULL || triage->settings.out != NULL) && !sb_interrupted()) {
         sb_triage_save(triage);
-        sb_show_files(stdout, triage);
-        fflush(stdout);
+        sb_show_files(out, triage);
+        fflush(out);
     }
 }
 
-static sb_exit conclude(sb_triage *triage, bool sanitizer_objects) {
+static sb_exit conclude(FILE *out, sb_triage *triage, bool sanitizer_objects) {
     sb_session *session = &triage->session;
     if (sb_interrupted()) {
         sb_session_missed(session, "interrupted");
@@ -36,6 +37,7 @@ static sb_exit conclude(sb_triage *triage, bool sanitizer_objects) {
     sb_exit verdict = sanitizer_objects ? SB_EXIT_FINDING : sb_session_verdict(session);
     sb_report report = sb_report_of(session, "triage");
     sb_set_int(report.head, "exit", verdict);
+    sb_set(report.head, "resolved", sb_resolved_lines(&triage->c));
     /* As text, so that no number in it is rounded. */
     sb_set(report.head, "smallest",
            triage->finding ? cJSON_CreateRaw(triage->smallest) : cJSON_CreateNull());
@@ -44,10 +46,10 @@ static sb_exit conclude(sb_triage *triage, bool sanitizer_objects) {
         sb_set(report.head, item->string, cJSON_Duplicate(item, true));
     }
     cJSON_ArrayForEach(item, session->warnings) {
-        sb_print(stdout, "warning: %s\n", item->valuestring);
+        sb_print(out, "warning: %s\n", item->valuestring);
     }
     cJSON_ArrayForEach(item, session->incomplete) {
-        sb_print(stdout, "INCOMPLETE: %s\n", item->valuestring);
+        sb_print(out, "INCOMPLETE: %s\n", item->valuestring);
     }
     return sb_save_report(&triage->settings, &report, verdict);
 }
@@ -70,20 +72,21 @@ static sb_exit check_ahead(const sb_settings *settings, const char *sanitizer) {
 
 sb_exit sb_triage_command(const sb_settings *settings) {
     sb_triage *triage = sb_calloc(1, sizeof *triage);
+    FILE *out = sb_report_output(settings);
     char *sanitizer = settings->sanitize ? sb_find_sanitizer() : NULL;
     sb_exit exit = sb_triage_load(triage, settings);
     exit = exit == SB_EXIT_OK ? check_ahead(settings, sanitizer) : exit;
     if (exit == SB_EXIT_OK) {
-        sb_show_case(stdout, &triage->c);
-        fflush(stdout);
+        sb_show_case(out, &triage->c);
+        fflush(out);
         exit = sb_session_open(&triage->session);
     }
     if (exit == SB_EXIT_OK) {
-        sb_print_environment(stdout, triage->session.environment);
-        explain(triage);
+        sb_print_environment(out, triage->session.environment);
+        explain(out, triage);
         bool objects = sanitizer && !sb_interrupted() && sb_triage_sanitize(triage, sanitizer);
-        sb_show_sanitizer(stdout, triage);
-        exit = conclude(triage, objects);
+        sb_show_sanitizer(out, triage);
+        exit = conclude(out, triage, objects);
     }
     sb_triage_close(triage);
     free(triage);

@@ -5,3 +5,29 @@ harness_sources += files(
   'summary.c',
   'text.c',
 )
+
+harness_sources += files(
+  'html.c', 'junit.c', 'markdown.c', 'markdown_text.c', 'names.c', 'outline.c', 'rows.c',
+  'sections.c', 'times.c', 'visible.c',
+)
+
+# The page's files, as string literals. Question marks are escaped because of trigraphs.
+page = configuration_data()
+foreach name, paths : {
+  'HTML': ['page.html'],
+  'STYLE': ['page.css'],
+  'SCRIPT': ['dom.js', 'data.js', 'plots.js', 'details.js', 'views.js', 'app.js'],
+}
+  text = ''
+  foreach path : paths
+    text += import('fs').read('page' / path)
+  endforeach
+  text = text.replace('\\', '\\\\').replace('"', '\\"').replace('?', '\\?').replace('\n', '\\n')
+  page.set('SB_PAGE_' + name, '"' + text + '"')
+endforeach
+configure_file(output: 'page.h', configuration: page)
+
+executable('print_ops', '../../scripts/print_ops.c', dependencies: [reference, cjson])
+install_data(
+  '../../reports/case.schema.json', '../../reports/report.schema.json', install_dir: 'share/samebits',
+)

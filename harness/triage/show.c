@@ -17,29 +17,46 @@ static void add_param_line(sb_text *text, const sb_spec *spec, int p) {
         sb_text_add(text, "%sdim %" PRId64 " has size %" PRId64,
                     i ? ", " : ", counted from 0: ", dim, dim < spec->rank ? spec->shape[dim] : 1);
     }
-    sb_text_add(text, "\n");
 }
 
-void sb_show_case(FILE *out, const sb_case *c) {
+static void end_line(cJSON *lines, sb_text *text) {
+    sb_append_string(lines, sb_text_view(text));
+    sb_text_free(text);
+}
+
+cJSON *sb_resolved_lines(const sb_case *c) {
     static const char *const roles[] = {"input", "saved", "output", "optional output"};
     const sb_spec *spec = &c->spec;
     sb_text text = {0};
-    sb_text_add(&text, "%s: %s, %s, %s, seed %" PRIu64 "\n", c->name, spec->op->name,
+    cJSON *lines = cJSON_CreateArray();
+    sb_text_add(&text, "%s: %s, %s, %s, seed %" PRIu64, c->name, spec->op->name,
                 sb_dtype_name(spec->dtype), sb_layout_name(c->layout), spec->seed);
+    end_line(lines, &text);
     for (int t = 0; t < spec->tensor_count; t++) {
         const sb_tensor *tensor = &spec->tensors[t];
         sb_text_add(&text, "  %-10s ", tensor->name);
         sb_text_add_list(&text, tensor->shape, tensor->rank);
         sb_text_add(&text, " %s %s, strides ", sb_dtype_name(tensor->dtype), roles[tensor->role]);
         sb_text_add_list(&text, tensor->strides, tensor->rank);
-        sb_text_add(&text, c->tensors[t].offset ? ", offset %" PRId64 "\n" : "\n",
-                    c->tensors[t].offset);
+        if (c->tensors[t].offset != 0) {
+            sb_text_add(&text, ", offset %" PRId64, c->tensors[t].offset);
+        }
+        end_line(lines, &text);
     }
     for (int p = 0; p < spec->param_count; p++) {
         add_param_line(&text, spec, p);
+        end_line(lines, &text);
     }
-    sb_print(out, "%s", sb_text_view(&text));
-    sb_text_free(&text);
+    return lines;
+}
+
+void sb_show_case(FILE *out, const sb_case *c) {
+    cJSON *lines = sb_resolved_lines(c);
+    const cJSON *line;
+    cJSON_ArrayForEach(line, lines) {
+        sb_print_line(out, "%s", line->valuestring);
+    }
+    cJSON_Delete(lines);
 }
 
 /* One digest for all the outputs that every kernel has to give, so that rows can be compared. */

@@ -36,6 +36,11 @@ static void show_element(FILE *out, const char *label, const cJSON *finding, con
     sb_print(out, "\n");
 }
 
+/* A saved report may hold anything. */
+static const char *text_of(const cJSON *item) {
+    return cJSON_IsString(item) ? item->valuestring : "";
+}
+
 static void show_map(FILE *out, const cJSON *map) {
     if (map == NULL) {
         return;
@@ -45,7 +50,7 @@ static void show_map(FILE *out, const cJSON *map) {
     int64_t across = sb_get_int(map, "column_dim");
     sb_print(out, "    map: dim %" PRId64 " across%s", across,
              across ? ", the dims before it down" : "");
-    if (height * width > 1) {
+    if (height > 1 || width > 1) {
         sb_print(out, "; a mark is %" PRId64 " x %" PRId64 " elements (# all, + some, . none)",
                  height, width);
     }
@@ -53,11 +58,12 @@ static void show_map(FILE *out, const cJSON *map) {
     int64_t place = 0;
     const cJSON *item;
     cJSON_ArrayForEach(item, sb_get(map, "rows")) {
-        sb_print(out, "    %8" PRId64 " %s\n", height * place++, item->valuestring);
+        sb_print(out, "    %8" PRId64 " %s\n", (int64_t)((uint64_t)height * (uint64_t)place++),
+                 text_of(item));
     }
     place = 0;
     cJSON_ArrayForEach(item, sb_get(map, "along")) {
-        sb_print(out, "    along dim %" PRId64 ": %s\n", place++, item->valuestring);
+        sb_print(out, "    along dim %" PRId64 ": %s\n", place++, text_of(item));
     }
 }
 
@@ -133,7 +139,7 @@ void sb_show_result(FILE *out, const cJSON *result, bool verbose) {
     cJSON_ArrayForEach(item, sb_get(result, "findings")) {
         sb_show_finding(out, item, verbose);
     }
-    if (sb_get(result, "findings")->child == NULL) {
+    if (cJSON_GetArraySize(sb_get(result, "findings")) == 0) {
         show_strength(out, result);
     }
     cJSON_ArrayForEach(item, sb_get(result, "escalation")) {
