@@ -39,6 +39,7 @@ def merge(sb, shards, code):
 def untimed(report):
     for holder in [report, *report["results"]]:
         holder.pop("seconds", None)
+        holder.pop("startup_seconds", None)
         holder.pop("microseconds", None)
     return report
 
