@@ -1,66 +1,61 @@
 /* The `cudnn` backend. A kernel is a translator and a cuDNN mode; a plan's state is a script. */
-#include "kernels/cudnn/families.h"
 #include "kernels/cudnn/install.h"
+#include "kernels/cudnn/methods.h"
 #include "kernels/cudnn/source.h"
 
-typedef struct {
-    const char *op;
-    const char *variant;
-    sb_translator *translate;
-    int mode;
-    const char *mode_name;
-} method;
+/* The least effort at which a method marked SB_NEWER is offered. SB_EFFORT_FULL withholds those
+ * methods from the smoke tier, and SB_EFFORT_SMOKE lets them in. */
+static const sb_effort newer_methods_from = SB_EFFORT_FULL;
 
-#define MODE(name) name, #name
+static sb_arg mode_of(const sb_method *how) {
+    return (sb_arg){.kind = SB_ARG_INTEGER, .integer = how->mode, .text = how->mode_name};
+}
 
-static const method methods[] = {
-    {"softmax", "fast", sb_cudnn_softmax, MODE(CUDNN_SOFTMAX_FAST)},
-    {"softmax", "accurate", sb_cudnn_softmax, MODE(CUDNN_SOFTMAX_ACCURATE)},
-    {"softmax_backward", "fast", sb_cudnn_softmax_backward, MODE(CUDNN_SOFTMAX_FAST)},
-    {"softmax_backward", "accurate", sb_cudnn_softmax_backward, MODE(CUDNN_SOFTMAX_ACCURATE)},
-    {"log_softmax", "log", sb_cudnn_softmax, MODE(CUDNN_SOFTMAX_LOG)},
-    {"log_softmax_backward", "log", sb_cudnn_softmax_backward, MODE(CUDNN_SOFTMAX_LOG)},
-    {"reduce", "reduce_tensor", sb_cudnn_reduce},
-    {"max_pool", "max", sb_cudnn_pool, MODE(CUDNN_POOLING_MAX)},
-    {"max_pool", "max_deterministic", sb_cudnn_pool, MODE(CUDNN_POOLING_MAX_DETERMINISTIC)},
-    {"max_pool_backward", "max", sb_cudnn_pool_backward, MODE(CUDNN_POOLING_MAX)},
-    {"max_pool_backward", "max_deterministic", sb_cudnn_pool_backward,
-     MODE(CUDNN_POOLING_MAX_DETERMINISTIC)},
-    /* count_include_pad switches these two to the other average mode. */
-    {"avg_pool", "average", sb_cudnn_pool, MODE(CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING)},
-    {"avg_pool_backward", "average", sb_cudnn_pool_backward,
-     MODE(CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING)},
-    {"dropout", "default", sb_cudnn_dropout},
-    {"dropout_backward", "default", sb_cudnn_dropout_backward},
-    {"layer_norm", "default", sb_cudnn_norm, MODE(CUDNN_LAYER_NORM)},
-    {"layer_norm_backward", "default", sb_cudnn_norm_backward, MODE(CUDNN_LAYER_NORM)},
-};
-
-static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_plan *plan,
-                         sb_message *why) {
+/* An empty script, or NULL with the reason. */
+static sb_script *begin(const sb_problem *problem, sb_status *status, sb_message *why) {
     if (!sb_cudnn.handle) {
-        return sb_say(why, SB_ERROR, "the cudnn backend is not open");
+        *status = sb_say(why, SB_ERROR, "the cudnn backend is not open");
+        return NULL;
     }
     for (int t = 0; t < problem->tensor_count; t++) {
-        if (sb_element_count(&problem->tensors[t]) == 0) {
-            return sb_say(why, SB_UNSUPPORTED, "%s is empty; cuDNN's sizes must be positive",
-                          problem->tensors[t].name);
+        const sb_tensor *tensor = &problem->tensors[t];
+        const sb_param *has_bias = sb_param_named(problem, "has_bias");
+        bool left_out = has_bias && !has_bias->ints[0] && strcmp(tensor->name, "bias") == 0;
+        if (sb_element_count(tensor) == 0 && !left_out) {
+            *status = sb_say(why, SB_UNSUPPORTED, "%s is empty; cuDNN's sizes must be positive",
+                             tensor->name);
+            return NULL;
         }
     }
     sb_script *script = sb_script_new(NULL);
+    *status = script ? SB_OK : sb_say(why, SB_OUT_OF_MEMORY, "out of host memory");
+    return script;
+}
+
+static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_plan *plan,
+                         sb_message *why) {
+    sb_status status = SB_OK;
+    sb_script *script = begin(problem, &status, why);
     if (!script) {
-        return sb_say(why, SB_OUT_OF_MEMORY, "out of host memory");
+        return status;
     }
-    const method *how = kernel->user;
-    sb_arg mode = {.kind = SB_ARG_INTEGER, .integer = how->mode, .text = how->mode_name};
-    how->translate(script, problem, mode, plan);
-    sb_status status = script->status;
+    const sb_method *how = kernel->user;
+    sb_graph graph;
+    if (how->translate) {
+        how->translate(script, problem, mode_of(how), plan);
+    } else if (sb_graph_begin(&graph, script)) {
+        how->describe(&graph, problem, mode_of(how), plan);
+        sb_graph_finish(&graph, problem, kernel->variant, plan);
+    }
+    status = script->status;
     if (status != SB_OK) {
         *why = script->why;
+        plan->facts = plan->failure_facts = NULL;
         sb_script_release(script);
         return status;
     }
     plan->workspace_bytes = script->workspace_bytes;
+    plan->capturable = 1;
     plan->state = script;
     return SB_OK;
 }
@@ -83,18 +78,51 @@ static sb_status source(const sb_call *call, FILE *out, sb_message *why) {
     return ferror(out) ? sb_say(why, SB_ERROR, "cannot write the reproducer") : SB_OK;
 }
 
+/* Whatever stops the listing also stops `default`, whose result then gives the reason. */
+static void list_engines(const sb_problem *problem, sb_kernel model, sb_kernel_sink *sink) {
+    sb_engine wanted;
+    if (problem->wanted_variant && sb_parse_engine(problem->wanted_variant, &wanted)) {
+        model.variant = problem->wanted_variant;
+        sb_offer(sink, &model, 1);
+        return;
+    }
+    sb_status status = SB_OK;
+    sb_message why;
+    sb_script *script = begin(problem, &status, &why);
+    sb_graph graph;
+    if (script && sb_graph_begin(&graph, script)) {
+        const sb_method *how = model.user;
+        how->describe(&graph, problem, mode_of(how), &(sb_plan){0});
+        /* Engines that compile get one setting, so listing them needs no heuristics. Those can
+         * crash, which should happen in a job, where it becomes a finding. */
+        sb_graph_list(&graph, problem, !(how->traits & SB_COMPILES), model, sink);
+    }
+    sb_script_release(script);
+}
+
+static sb_effort least_effort(const sb_method *how) {
+    return how->traits & SB_COMPILES ? SB_EFFORT_FULL
+           : how->traits & SB_NEWER  ? newer_methods_from
+                                     : SB_EFFORT_SMOKE;
+}
+
 static void list(const sb_problem *problem, sb_kernel_sink *sink) {
-    (void)problem;
-    for (size_t i = 0; i < sizeof methods / sizeof *methods; i++) {
-        sb_kernel kernel = {.op = methods[i].op,
-                            .variant = methods[i].variant,
-                            .user = &methods[i],
+    for (const sb_method *how = sb_methods; how->op; how++) {
+        if (problem && (strcmp(how->op, problem->op) != 0 || problem->effort < least_effort(how))) {
+            continue;
+        }
+        sb_kernel kernel = {.op = how->op,
+                            .variant = how->variant,
+                            .user = how,
                             .prepare = prepare,
                             .run = run,
                             .reset = reset,
                             .release = release,
                             .source = source};
         sb_offer(sink, &kernel, 1);
+        if (problem && problem->effort >= SB_EFFORT_FULL && how->traits & SB_ENGINES) {
+            list_engines(problem, kernel, sink);
+        }
     }
 }
 

@@ -1,81 +1,73 @@
 #include "kernels/cudnn/engine.h"
-#include "kernels/cudnn/install.h"
-#include "kernels/cudnn/source.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_CANDIDATES = 16, CACHE_SIZE = 256, MAX_NOTES = 32 };
+enum { MAX_NOTES = 32 };
 
-#define GET(script, descriptor, ATTRIBUTE, TYPE, limit, count, values)                             \
-    SB_CALL(script, cudnnBackendGetAttribute, descriptor, SB_ENUM(CUDNN_ATTR_##ATTRIBUTE),         \
-            SB_ENUM(CUDNN_TYPE_##TYPE), SB_INT(limit), SB_POINTER(count), values)
-
-/* Questions to cuDNN go in scripts of their own, so that they stay out of reproducers. */
-static sb_status end_query(sb_script *query, sb_message *why) {
-    sb_status status = query ? query->status : SB_OUT_OF_MEMORY;
-    if (status != SB_OK) {
-        sb_say(why, status, "%s", query ? query->why.text : "out of host memory");
+bool sb_set_knob(sb_engine *engine, cudnnBackendKnobType_t type, int64_t value) {
+    int k = 0;
+    while (k < engine->knob_count && engine->knobs[k].type < type) {
+        k++;
     }
-    sb_script_release(query);
-    return status;
+    if (k == engine->knob_count || engine->knobs[k].type != type) {
+        if (engine->knob_count == SB_MAX_KNOBS) {
+            return false;
+        }
+        memmove(engine->knobs + k + 1, engine->knobs + k,
+                (engine->knob_count++ - k) * sizeof *engine->knobs);
+    }
+    engine->knobs[k].type = type;
+    engine->knobs[k].value = value;
+    return true;
 }
 
-/* Empty descriptors for cuDNN to fill, and the array that holds them. */
-static sb_arg blanks(sb_script *query, sb_arg type, const char *name, sb_arg *items, int count) {
-    for (int i = 0; i < count; i++) {
-        items[i] = sb_backend_descriptor(query, type, name);
+bool sb_same_engine(const sb_engine *a, const sb_engine *b) {
+    bool same = a->index == b->index && a->knob_count == b->knob_count;
+    for (int k = 0; same && k < a->knob_count; k++) {
+        same = a->knobs[k].type == b->knobs[k].type && a->knobs[k].value == b->knobs[k].value;
     }
-    return sb_array_of(query, SB_POINTERS, "cudnnBackendDescriptor_t", items, count);
+    return same;
 }
 
-static void read_config(sb_script *query, sb_arg config, sb_engine *engine) {
-    int64_t count = 0;
-    sb_arg chosen = SB_BACKEND(query, ENGINE, "engine");
-    GET(query, config, ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, &count, SB_ADDRESS(chosen));
-    GET(query, chosen, ENGINE_GLOBAL_INDEX, INT64, 1, &count, SB_POINTER(&engine->index));
-    sb_arg knobs[CUDNN_KNOB_TYPE_COUNTS];
-    sb_arg room = blanks(query, SB_ENUM(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR), "knob", knobs,
-                         CUDNN_KNOB_TYPE_COUNTS);
-    GET(query, config, ENGINECFG_KNOB_CHOICES, BACKEND_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS, &count,
-        room);
-    engine->knob_count = count < CUDNN_KNOB_TYPE_COUNTS ? count : CUDNN_KNOB_TYPE_COUNTS;
-    for (int k = 0; k < engine->knob_count; k++) {
-        GET(query, knobs[k], KNOB_CHOICE_KNOB_TYPE, KNOB_TYPE, 1, &count,
-            SB_POINTER(&engine->knobs[k].type));
-        GET(query, knobs[k], KNOB_CHOICE_KNOB_VALUE, INT64, 1, &count,
-            SB_POINTER(&engine->knobs[k].value));
+void sb_name_engine(const sb_engine *engine, char name[SB_ENGINE_NAME_SIZE]) {
+    int length = snprintf(name, SB_ENGINE_NAME_SIZE, "engine%" PRId64, engine->index);
+    for (int k = 0; k < engine->knob_count && length < SB_ENGINE_NAME_SIZE; k++) {
+        length += snprintf(name + length, SB_ENGINE_NAME_SIZE - length, "_k%d=%" PRId64,
+                           (int)engine->knobs[k].type, engine->knobs[k].value);
     }
 }
 
-/* Lists a heuristic mode's choices, the best first, and counts them. */
-static int ask_heuristics(sb_script *query, sb_arg graph, sb_arg mode, sb_engine *engines) {
-    sb_arg heuristics = SB_BACKEND(query, ENGINEHEUR, "heuristics");
-    SB_SET(query, heuristics, ENGINEHEUR_OPERATION_GRAPH, graph);
-    SB_SET_VALUE(query, heuristics, ENGINEHEUR_MODE, HEUR_MODE, mode);
-    SB_CALL(query, cudnnBackendFinalize, heuristics);
-    sb_message error;
-    sb_cudnn_take_error(&error);
-    sb_arg configs[MAX_CANDIDATES];
-    sb_arg room = blanks(query, SB_ENUM(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR), "config", configs,
-                         MAX_CANDIDATES);
-    int64_t count = 0;
-    GET(query, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, MAX_CANDIDATES, &count, room);
-    if (count == 0) {
-        /* An install that cannot load NVRTC offers nothing, and says why only in this message. */
-        sb_script_fail(
-            query, strstr(error.text, "PREREQUISITE_MISSING") ? SB_ERROR : SB_UNSUPPORTED,
-            "cuDNN's heuristics offer no engine%s%s", error.text[0] ? ": " : "", error.text);
+bool sb_parse_engine(const char *name, sb_engine *engine) {
+    size_t prefix = strlen("engine");
+    if (strncmp(name, "engine", prefix) != 0 || !isdigit((unsigned char)name[prefix])) {
+        return false;
     }
-    count = count < MAX_CANDIDATES ? count : MAX_CANDIDATES;
-    for (int i = 0; i < count; i++) {
-        read_config(query, configs[i], &engines[i]);
+    char *end = NULL;
+    *engine = (sb_engine){.index = strtoll(name + prefix, &end, 10)};
+    while (strncmp(end, "_k", 2) == 0) {
+        long type = strtol(end + 2, &end, 10);
+        if (*end != '=' || type < 0 || type > UINT8_MAX ||
+            !sb_set_knob(engine, (cudnnBackendKnobType_t)type, strtoll(end + 1, &end, 10))) {
+            return false;
+        }
     }
-    return query->status == SB_OK ? (int)count : 0;
+    char canonical[SB_ENGINE_NAME_SIZE];
+    sb_name_engine(engine, canonical);
+    return strcmp(canonical, name) == 0;
 }
 
-static sb_arg add_config(sb_script *script, sb_arg engine, const sb_engine *settings) {
-    sb_arg knobs[CUDNN_KNOB_TYPE_COUNTS];
+sb_arg sb_add_engine(sb_script *script, sb_arg graph, int64_t index) {
+    sb_arg engine = SB_BACKEND(script, ENGINE, "engine");
+    SB_SET(script, engine, ENGINE_OPERATION_GRAPH, graph);
+    SB_SET_VALUE(script, engine, ENGINE_GLOBAL_INDEX, INT64, SB_INT(index));
+    SB_CALL(script, cudnnBackendFinalize, engine);
+    return engine;
+}
+
+sb_arg sb_add_config(sb_script *script, sb_arg engine, const sb_engine *settings) {
+    sb_arg knobs[SB_MAX_KNOBS];
     for (int k = 0; k < settings->knob_count; k++) {
         char name[16];
         snprintf(name, sizeof name, "knob%d", k);
@@ -96,144 +88,34 @@ static sb_arg add_config(sb_script *script, sb_arg engine, const sb_engine *sett
     return config;
 }
 
-static sb_status read_notes(sb_arg engine, uint32_t *notes, sb_message *why) {
-    cudnnBackendNumericalNote_t list[MAX_NOTES] = {0};
+sb_notes sb_read_notes(sb_script *query, sb_arg engine) {
+    sb_notes notes = {0};
+    unsigned list[MAX_NOTES] = {0};
     int64_t count = 0;
-    sb_script *query = sb_script_new(NULL);
-    if (query) {
-        GET(query, engine, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT,
-            &count, SB_POINTER(list));
-    }
+    SB_GET(query, engine, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT,
+           &count, SB_POINTER(list));
     for (int i = 0; i < count && i < CUDNN_NUMERICAL_NOTE_TYPE_COUNT; i++) {
-        *notes |= list[i] < (unsigned)MAX_NOTES ? 1U << list[i] : 0;
+        notes.numerical |= list[i] < MAX_NOTES ? 1U << list[i] : 0;
     }
-    return end_query(query, why);
+    count = 0;
+    SB_GET(query, engine, ENGINE_BEHAVIOR_NOTE, BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT,
+           &count, SB_POINTER(list));
+    for (int i = 0; i < count && i < CUDNN_BEHAVIOR_NOTE_TYPE_COUNT; i++) {
+        notes.compiles |= list[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+    }
+    return notes;
 }
 
-/* The heuristics' choice too is built from its index and knobs, so that a reproducer pins it. */
-static sb_status build_on(sb_script *setup, sb_arg graph, const sb_engine *settings,
-                          sb_built *built, sb_message *why) {
-    sb_script *script = sb_script_new(setup);
-    if (!script) {
-        return sb_say(why, SB_OUT_OF_MEMORY, "out of host memory");
+/* An f32 engine on tensor cores narrows its operands to TF32, and has no other note for that. */
+const char *sb_objection(const sb_problem *problem, sb_notes notes) {
+    const sb_param *math = sb_param_named(problem, "math");
+    if (SB_HAS_NOTE(notes, DOWN_CONVERT_INPUTS)) {
+        return "is labelled as converting its inputs to a narrower dtype";
     }
-    *built = (sb_built){.script = script, .engine = *settings};
-    sb_arg engine = SB_BACKEND(script, ENGINE, "engine");
-    SB_SET(script, engine, ENGINE_OPERATION_GRAPH, graph);
-    SB_SET_VALUE(script, engine, ENGINE_GLOBAL_INDEX, INT64, SB_INT(settings->index));
-    SB_CALL(script, cudnnBackendFinalize, engine);
-    sb_arg config = add_config(script, engine, settings);
-
-    built->plan = SB_BACKEND(script, EXECUTION_PLAN, "plan");
-    SB_SET_VALUE(script, built->plan, EXECUTION_PLAN_HANDLE, HANDLE, SB_HANDLE);
-    SB_SET(script, built->plan, EXECUTION_PLAN_ENGINE_CONFIG, config);
-    SB_CALL(script, cudnnBackendFinalize, built->plan);
-    built->workspace_bytes = sb_declare(script, "int64_t", "plan", "_bytes", SB_NO_FUNCTION);
-    GET(script, built->plan, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, NULL,
-        SB_ADDRESS(built->workspace_bytes));
-
-    sb_status status = script->status == SB_OK
-                           ? read_notes(engine, &built->notes, why)
-                           : sb_say(why, script->status, "engine %" PRId64 ": %s", settings->index,
-                                    script->why.text);
-    if (status != SB_OK) {
-        sb_script_release(script);
+    if (SB_HAS_NOTE(notes, TENSOR_CORE) && problem->dtype == SB_F32 &&
+        !(math && strcmp(math->word, "tf32") == 0)) {
+        return "is labelled as using tensor cores, which means TF32, and the case asks for IEEE "
+               "f32";
     }
-    return status;
-}
-
-/* Keeps the first failure, unless it was only a refusal and this one is worse. */
-static void keep_worst(sb_status *worst, sb_message *why, sb_status status,
-                       const sb_message *failure) {
-    if (*worst == SB_OK || (*worst == SB_UNSUPPORTED && status != SB_UNSUPPORTED)) {
-        *worst = status;
-        *why = *failure;
-    }
-}
-
-/* What frameworks do: the quick heuristics, then the fallback list. */
-static sb_status build_default(sb_script *setup, sb_arg graph, sb_built *built, sb_message *why) {
-    const sb_arg modes[] = {SB_ENUM(CUDNN_HEUR_MODE_A), SB_ENUM(CUDNN_HEUR_MODE_FALLBACK)};
-    sb_status worst = SB_OK;
-    for (size_t m = 0; m < sizeof modes / sizeof *modes; m++) {
-        sb_engine engines[MAX_CANDIDATES] = {0};
-        sb_message failure;
-        sb_script *query = sb_script_new(NULL);
-        int count = query ? ask_heuristics(query, graph, modes[m], engines) : 0;
-        sb_status status = end_query(query, &failure);
-        if (status != SB_OK) {
-            keep_worst(&worst, why, status, &failure);
-        }
-        for (int i = 0; i < count; i++) {
-            status = build_on(setup, graph, &engines[i], built, &failure);
-            if (status == SB_OK) {
-                return SB_OK;
-            }
-            keep_worst(&worst, why, status, &failure);
-        }
-    }
-    return worst;
-}
-
-/* NULL if memory ran out. */
-static char *cache_key(const sb_script *setup, const sb_engine *engine) {
-    char *key = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&key, &length);
-    if (!out) {
-        return NULL;
-    }
-    if (engine) {
-        fprintf(out, "engine %" PRId64, engine->index);
-        for (int k = 0; k < engine->knob_count; k++) {
-            fprintf(out, " %d=%" PRId64, (int)engine->knobs[k].type, engine->knobs[k].value);
-        }
-    }
-    sb_write_phase(setup, SB_SETUP, out);
-    bool failed = ferror(out);
-    if (fclose(out) != 0 || failed) {
-        free(key);
-        return NULL;
-    }
-    return key;
-}
-
-sb_status sb_build_plan(sb_script *setup, sb_arg graph, const sb_engine *engine, sb_built *built,
-                        sb_message *why) {
-    static struct {
-        char *key;
-        sb_built built;
-    } cache[CACHE_SIZE];
-    static int oldest;
-
-    char *key = cache_key(setup, engine);
-    if (!key) {
-        return sb_say(why, SB_OUT_OF_MEMORY, "out of host memory");
-    }
-    for (int i = 0; i < CACHE_SIZE && cache[i].key; i++) {
-        if (strcmp(cache[i].key, key) == 0) {
-            free(key);
-            *built = cache[i].built;
-            sb_script_hold(built->script);
-            return SB_OK;
-        }
-    }
-    sb_status status = engine ? build_on(setup, graph, engine, built, why)
-                              : build_default(setup, graph, built, why);
-    /* cuDNN opens its engine libraries when it first needs them. */
-    if (status == SB_OK && sb_cudnn_check_unmixed(why) != SB_OK) {
-        sb_script_release(built->script);
-        status = SB_ERROR;
-    }
-    if (status != SB_OK) {
-        free(key);
-        return status;
-    }
-    free(cache[oldest].key);
-    sb_script_release(cache[oldest].built.script);
-    cache[oldest].key = key;
-    cache[oldest].built = *built;
-    sb_script_hold(built->script);
-    oldest = (oldest + 1) % CACHE_SIZE;
-    return SB_OK;
+    return NULL;
 }

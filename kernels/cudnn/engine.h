@@ -1,24 +1,46 @@
-/* Chooses an engine for an operation graph and builds its execution plan. */
+/* One engine of cuDNN's graph API: its settings, its name and what cuDNN says about it. */
 #ifndef SB_CUDNN_ENGINE_H
 #define SB_CUDNN_ENGINE_H
 
-#include "kernels/cudnn/graph.h"
+#include "kernels/cudnn/descriptor.h"
+
+enum { SB_MAX_KNOBS = 24, SB_ENGINE_NAME_SIZE = 256 };
+
+/* An engine and its settings, in order of type. cuDNN chooses the knobs that are left out. */
+typedef struct {
+    int64_t index;
+    int knob_count;
+    struct {
+        cudnnBackendKnobType_t type;
+        int64_t value;
+    } knobs[SB_MAX_KNOBS];
+} sb_engine;
 
 typedef struct {
-    sb_script *script; /* builds the plan; its base builds the graph */
-    sb_arg plan;
-    sb_arg workspace_bytes;
-    sb_engine engine;
-    uint32_t notes; /* bit n: the engine has the numerical note n */
-} sb_built;
+    uint32_t numerical; /* bit n: the engine has the numerical note n */
+    bool compiles;      /* it compiles its kernel when a plan is built */
+} sb_notes;
 
-/* Builds `graph`, the descriptor that `setup` ends with, on `engine` or the heuristics' choice. On
- * SB_OK the caller owns a reference to built->script.
- *
- * Building can mean compiling, for tenths of a second, so plans are kept, by the full text of the
- * calls that describe their graph. cuDNN's own kernel cache is not used: it serves one shape with
- * the kernel compiled for another, which would make a result depend on the jobs before it. */
-sb_status sb_build_plan(sb_script *setup, sb_arg graph, const sb_engine *engine, sb_built *built,
-                        sb_message *why);
+#define SB_HAS_NOTE(notes, NOTE) (((notes).numerical >> CUDNN_NUMERICAL_NOTE_##NOTE & 1) != 0)
+
+/* Sets or adds a knob. False if there is no room. */
+bool sb_set_knob(sb_engine *engine, cudnnBackendKnobType_t type, int64_t value);
+
+bool sb_same_engine(const sb_engine *a, const sb_engine *b);
+
+/* "engine5_k2=1_k3=0": the index, then each knob's type and value, as in cuDNN's own tags. */
+void sb_name_engine(const sb_engine *engine, char name[SB_ENGINE_NAME_SIZE]);
+
+/* False unless `name` is exactly what sb_name_engine writes for some engine. */
+bool sb_parse_engine(const char *name, sb_engine *engine);
+
+/* Each adds a finalized descriptor. The second fails if the settings do not suit the graph. */
+sb_arg sb_add_engine(sb_script *script, sb_arg graph, int64_t index);
+sb_arg sb_add_config(sb_script *script, sb_arg engine, const sb_engine *settings);
+
+sb_notes sb_read_notes(sb_script *query, sb_arg engine);
+
+/* Why an engine with these notes computes something other than what the problem asks, or NULL. */
+const char *sb_objection(const sb_problem *problem, sb_notes notes);
 
 #endif

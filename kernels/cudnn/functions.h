@@ -32,6 +32,29 @@
     X(cudnnDropoutGetReserveSpaceSize, P(0), P(1)) \
     X(cudnnDropoutForward, P(0), P(1), P(2), P(3), P(4), P(5), P(6), I(7)) \
     X(cudnnDropoutBackward, P(0), P(1), P(2), P(3), P(4), P(5), P(6), I(7)) \
+    X(cudnnCreateFilterDescriptor, P(0)) \
+    X(cudnnSetFilterNdDescriptor, P(0), I(1), I(2), I(3), P(4)) \
+    X(cudnnDestroyFilterDescriptor, P(0)) \
+    X(cudnnCreateConvolutionDescriptor, P(0)) \
+    X(cudnnSetConvolutionNdDescriptor, P(0), I(1), P(2), P(3), P(4), I(5), I(6)) \
+    X(cudnnSetConvolutionGroupCount, P(0), I(1)) \
+    X(cudnnSetConvolutionMathType, P(0), I(1)) \
+    X(cudnnDestroyConvolutionDescriptor, P(0)) \
+    X(cudnnGetConvolutionForwardWorkspaceSize, P(0), P(1), P(2), P(3), P(4), I(5), P(6)) \
+    X(cudnnConvolutionForward, P(0), P(1), P(2), P(3), P(4), P(5), P(6), I(7), P(8), I(9), \
+      P(10), P(11), P(12)) \
+    X(cudnnGetConvolutionBackwardDataWorkspaceSize, P(0), P(1), P(2), P(3), P(4), I(5), P(6)) \
+    X(cudnnConvolutionBackwardData, P(0), P(1), P(2), P(3), P(4), P(5), P(6), I(7), P(8), I(9), \
+      P(10), P(11), P(12)) \
+    X(cudnnGetConvolutionBackwardFilterWorkspaceSize, P(0), P(1), P(2), P(3), P(4), I(5), P(6)) \
+    X(cudnnConvolutionBackwardFilter, P(0), P(1), P(2), P(3), P(4), P(5), P(6), I(7), P(8), \
+      I(9), P(10), P(11), P(12)) \
+    X(cudnnBatchNormalizationForwardInference, P(0), I(1), P(2), P(3), P(4), P(5), P(6), P(7), \
+      P(8), P(9), P(10), P(11), P(12), R(13)) \
+    X(cudnnBatchNormalizationForwardTraining, P(0), I(1), P(2), P(3), P(4), P(5), P(6), P(7), \
+      P(8), P(9), P(10), R(11), P(12), P(13), R(14), P(15), P(16)) \
+    X(cudnnBatchNormalizationBackward, P(0), I(1), P(2), P(3), P(4), P(5), P(6), P(7), P(8), \
+      P(9), P(10), P(11), P(12), P(13), P(14), P(15), R(16), P(17), P(18)) \
     X(cudnnBackendCreateDescriptor, I(0), P(1)) \
     X(cudnnBackendSetAttribute, P(0), I(1), I(2), I(3), P(4)) \
     X(cudnnBackendGetAttribute, P(0), I(1), I(2), I(3), P(4), P(5)) \

@@ -1,65 +1,15 @@
 #include "kernels/cudnn/graph.h"
-#include "kernels/cudnn/engine.h"
 #include "kernels/cudnn/families.h"
+#include "kernels/cudnn/source.h"
+#include "kernels/cudnn/survey.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 /* What frameworks declare. Declaring more could select engines that they never get. */
 enum { USUAL_ALIGNMENT = 16 };
 
-/* The C type behind each attribute type. */
-static const struct {
-    const char *name;
-    sb_storage storage;
-} attribute_types[] = {
-    [CUDNN_TYPE_HANDLE] = {"cudnnHandle_t", SB_POINTERS},
-    [CUDNN_TYPE_DATA_TYPE] = {"cudnnDataType_t", SB_INTS},
-    [CUDNN_TYPE_BOOLEAN] = {"bool", SB_BOOLS},
-    [CUDNN_TYPE_INT64] = {"int64_t", SB_INT64S},
-    [CUDNN_TYPE_FLOAT] = {"float", SB_FLOATS},
-    [CUDNN_TYPE_DOUBLE] = {"double", SB_DOUBLES},
-    [CUDNN_TYPE_VOID_PTR] = {"void *", SB_POINTERS},
-    [CUDNN_TYPE_HEUR_MODE] = {"cudnnBackendHeurMode_t", SB_INTS},
-    [CUDNN_TYPE_KNOB_TYPE] = {"cudnnBackendKnobType_t", SB_INTS},
-    [CUDNN_TYPE_BACKEND_DESCRIPTOR] = {"cudnnBackendDescriptor_t", SB_POINTERS},
-    [CUDNN_TYPE_NORM_MODE] = {"cudnnBackendNormMode_t", SB_INTS},
-    [CUDNN_TYPE_NORM_FWD_PHASE] = {"cudnnBackendNormFwdPhase_t", SB_INTS},
-};
-
-static const char *const note_names[] = {
-    [CUDNN_NUMERICAL_NOTE_TENSOR_CORE] = "tensor cores",
-    [CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS] = "narrowed inputs",
-    [CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION] = "reduced-precision sums",
-    [CUDNN_NUMERICAL_NOTE_FFT] = "FFT",
-    [CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC] = "labelled nondeterministic by NVIDIA",
-    [CUDNN_NUMERICAL_NOTE_WINOGRAD] = "Winograd",
-};
-
-sb_arg sb_backend_descriptor(sb_script *script, sb_arg type, const char *name) {
-    sb_arg descriptor = sb_declare(script, "cudnnBackendDescriptor_t", name, "_desc",
-                                   SB_FN_cudnnBackendDestroyDescriptor);
-    SB_CALL(script, cudnnBackendCreateDescriptor, type, SB_ADDRESS(descriptor));
-    return descriptor;
-}
-
-void sb_set_attribute(sb_script *script, sb_arg descriptor, sb_arg attribute, sb_arg type,
-                      const sb_arg *values, int count) {
-    size_t t = type.integer;
-    if (t >= sizeof attribute_types / sizeof *attribute_types || !attribute_types[t].name) {
-        sb_script_fail(script, SB_ERROR, "attribute_types lacks %s", type.text);
-        return;
-    }
-    SB_CALL(
-        script, cudnnBackendSetAttribute, descriptor, attribute, type, SB_INT(count),
-        sb_array_of(script, attribute_types[t].storage, attribute_types[t].name, values, count));
-}
-
 bool sb_graph_begin(sb_graph *graph, sb_script *script) {
-    *graph = (sb_graph){.script = script};
-    if (script->status != SB_OK) {
-        return false;
-    }
-    graph->setup = sb_script_new(NULL);
+    *graph = (sb_graph){.script = script, .setup = sb_script_new(NULL)};
     if (!graph->setup) {
         sb_script_fail(script, SB_OUT_OF_MEMORY, "out of host memory");
     }
@@ -67,46 +17,52 @@ bool sb_graph_begin(sb_graph *graph, sb_script *script) {
 }
 
 /* All but finalizes a tensor's descriptor, and ties it to its address. */
-static sb_arg add_tensor(sb_graph *graph, const sb_view *view) {
+static sb_arg add_tensor(sb_graph *graph, const char *name, sb_arg type, const sb_view *shape,
+                         const sb_arg *address, uint32_t alignment) {
     sb_script *setup = graph->setup;
-    if (graph->binding_count == SB_MAX_BINDINGS) {
+    sb_arg id = SB_INT(++graph->tensor_count);
+    if (address && graph->binding_count == SB_MAX_BINDINGS) {
         sb_script_fail(setup, SB_ERROR, "a graph has more than SB_MAX_BINDINGS tensors");
-        return SB_NULL;
+    } else if (address) {
+        graph->ids[graph->binding_count] = id;
+        graph->addresses[graph->binding_count++] = *address;
     }
-    sb_arg id = SB_INT(graph->binding_count + 1);
-    graph->ids[graph->binding_count] = id;
-    graph->addresses[graph->binding_count++] = view->data;
-
-    sb_arg sizes[SB_MAX_RANK];
-    sb_arg strides[SB_MAX_RANK];
-    for (int d = 0; d < view->rank; d++) {
-        sizes[d] = SB_INT(view->sizes[d]);
-        strides[d] = SB_INT(view->strides[d]);
-    }
-    uint32_t alignment = view->tensor->alignment;
-    sb_arg tensor = SB_BACKEND(setup, TENSOR, view->tensor->name);
+    sb_arg tensor = SB_BACKEND(setup, TENSOR, name);
     SB_SET_VALUE(setup, tensor, TENSOR_UNIQUE_ID, INT64, id);
-    SB_SET_VALUE(setup, tensor, TENSOR_DATA_TYPE, DATA_TYPE, sb_cudnn_dtype(view->tensor->dtype));
-    SB_SET_LIST(setup, tensor, TENSOR_DIMENSIONS, INT64, sizes, view->rank);
-    SB_SET_LIST(setup, tensor, TENSOR_STRIDES, INT64, strides, view->rank);
+    SB_SET_VALUE(setup, tensor, TENSOR_DATA_TYPE, DATA_TYPE, type);
+    SB_SET_INTEGERS(setup, tensor, TENSOR_DIMENSIONS, shape->sizes, shape->rank);
+    SB_SET_INTEGERS(setup, tensor, TENSOR_STRIDES, shape->strides, shape->rank);
     SB_SET_VALUE(setup, tensor, TENSOR_BYTE_ALIGNMENT, INT64,
                  SB_INT(alignment < USUAL_ALIGNMENT ? alignment : USUAL_ALIGNMENT));
+    if (!address) {
+        SB_SET_VALUE(setup, tensor, TENSOR_IS_VIRTUAL, BOOLEAN, SB_INT(1));
+    }
     return tensor;
 }
 
 sb_arg sb_graph_tensor(sb_graph *graph, const sb_view *view) {
-    sb_arg tensor = add_tensor(graph, view);
+    sb_require_positive_strides(graph->script, view);
+    sb_arg tensor = add_tensor(graph, view->tensor->name, sb_cudnn_dtype(view->tensor->dtype), view,
+                               &view->data, view->tensor->alignment);
+    SB_CALL(graph->setup, cudnnBackendFinalize, tensor);
+    return tensor;
+}
+
+sb_arg sb_graph_inner(sb_graph *graph, const char *name, sb_arg type, const sb_view *shape,
+                      const sb_arg *address) {
+    sb_arg tensor = add_tensor(graph, name, type, shape, address, USUAL_ALIGNMENT);
     SB_CALL(graph->setup, cudnnBackendFinalize, tensor);
     return tensor;
 }
 
 sb_arg sb_graph_scalar(sb_graph *graph, const char *name, int rank, double value) {
-    sb_tensor scalar = {.name = name, .dtype = SB_F32, .alignment = USUAL_ALIGNMENT};
-    sb_view view = {.tensor = &scalar, .data = sb_scalar(graph->script, SB_F32, value)};
-    for (; view.rank < rank; view.rank++) {
-        view.sizes[view.rank] = view.strides[view.rank] = 1;
+    sb_view shape = {0};
+    for (; shape.rank < rank; shape.rank++) {
+        shape.sizes[shape.rank] = shape.strides[shape.rank] = 1;
     }
-    sb_arg tensor = add_tensor(graph, &view);
+    sb_arg address = sb_scalar(graph->script, SB_F32, value);
+    sb_arg tensor =
+        add_tensor(graph, name, SB_ENUM(CUDNN_DATA_FLOAT), &shape, &address, USUAL_ALIGNMENT);
     SB_SET_VALUE(graph->setup, tensor, TENSOR_IS_BY_VALUE, BOOLEAN, SB_INT(1));
     SB_CALL(graph->setup, cudnnBackendFinalize, tensor);
     return tensor;
@@ -121,21 +77,43 @@ void sb_graph_add(sb_graph *graph, sb_arg operation) {
     graph->operations[graph->operation_count++] = operation;
 }
 
-static void amend_plan(sb_plan *plan, const sb_built *built) {
-    if (built->notes & 1U << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) {
-        plan->promises &= ~(uint32_t)SB_RUN_TO_RUN;
+/* Finalizes the graph. False, with the reason in its script, if it was declined or refused. Either
+ * way `forget` must follow. */
+static bool describe(sb_graph *graph, sb_described *described) {
+    sb_script *setup = graph->setup;
+    *described = (sb_described){.setup = setup};
+    if (graph->script->status != SB_OK) {
+        return false;
     }
-    size_t size = sizeof plan->note;
-    size_t length = snprintf(plan->note, size, "engine %" PRId64, built->engine.index);
-    for (size_t n = 0; n < sizeof note_names / sizeof *note_names && length < size; n++) {
-        if (built->notes >> n & 1) {
-            length += snprintf(plan->note + length, size - length, ", %s", note_names[n]);
-        }
+    described->descriptor = SB_BACKEND(setup, OPERATIONGRAPH, "graph");
+    SB_SET_LIST(setup, described->descriptor, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR,
+                graph->operations, graph->operation_count);
+    SB_SET_VALUE(setup, described->descriptor, OPERATIONGRAPH_HANDLE, HANDLE, SB_HANDLE);
+    SB_CALL(setup, cudnnBackendFinalize, described->descriptor);
+    if (setup->status != SB_OK) {
+        sb_script_fail(graph->script, setup->status, "%s", setup->why.text);
+        return false;
     }
-    for (int k = 0; k < built->engine.knob_count && length < size; k++) {
-        length += snprintf(plan->note + length, size - length, ", knob %d = %" PRId64,
-                           (int)built->engine.knobs[k].type, built->engine.knobs[k].value);
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    bool failed = !out;
+    if (out) {
+        sb_write_phase(setup, SB_SETUP, out);
+        failed = ferror(out);
+        failed |= fclose(out) != 0;
     }
+    described->text = text;
+    if (failed) {
+        sb_script_fail(graph->script, SB_OUT_OF_MEMORY, "out of host memory");
+    }
+    return !failed;
+}
+
+static void forget(sb_graph *graph, const sb_described *described) {
+    free((char *)described->text);
+    sb_script_release(graph->setup);
+    graph->setup = NULL;
 }
 
 /* Addresses change between runs, so each run has its own variant pack. */
@@ -152,25 +130,46 @@ static void add_run(const sb_graph *graph, const sb_built *built) {
     SB_CALL(script, cudnnBackendExecute, SB_HANDLE, built->plan, pack);
 }
 
-void sb_graph_finish(sb_graph *graph, const sb_engine *engine, sb_plan *plan) {
-    sb_script *setup = graph->setup;
-    sb_arg whole = SB_BACKEND(setup, OPERATIONGRAPH, "graph");
-    SB_SET_LIST(setup, whole, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, graph->operations,
-                graph->operation_count);
-    SB_SET_VALUE(setup, whole, OPERATIONGRAPH_HANDLE, HANDLE, SB_HANDLE);
-    SB_CALL(setup, cudnnBackendFinalize, whole);
-
-    sb_built built;
-    sb_message why = setup->why;
-    sb_status status =
-        setup->status == SB_OK ? sb_build_plan(setup, whole, engine, &built, &why) : setup->status;
-    sb_script_release(setup);
-    graph->setup = NULL;
-    if (status != SB_OK) {
-        sb_script_fail(graph->script, status, "%s", why.text);
-        return;
+void sb_graph_finish(sb_graph *graph, const sb_problem *problem, const char *variant,
+                     sb_plan *plan) {
+    sb_described described;
+    if (describe(graph, &described)) {
+        sb_built built;
+        sb_message why;
+        sb_status status = sb_build_plan(&described, problem, variant, &built, &why);
+        if (status == SB_OK) {
+            graph->script->base = built.script;
+            sb_state_facts(graph->script, problem, &built, &graph->errata, plan);
+            add_run(graph, &built);
+        } else {
+            sb_script_fail(graph->script, status, "%s", why.text);
+        }
     }
-    graph->script->base = built.script;
-    amend_plan(plan, &built);
-    add_run(graph, &built);
+    forget(graph, &described);
+}
+
+void sb_graph_list(sb_graph *graph, const sb_problem *problem, bool ask_heuristics, sb_kernel model,
+                   sb_kernel_sink *sink) {
+    sb_described described;
+    int64_t count = describe(graph, &described) ? sb_engine_count(&described) : 0;
+    const sb_proposals *proposals = count && ask_heuristics ? sb_ask_heuristics(&described) : NULL;
+    for (int64_t index = 0; index < count; index++) {
+        sb_survey survey;
+        sb_message why;
+        if (sb_survey_engine(&described, problem, proposals, index, &survey, &why) != SB_OK) {
+            continue;
+        }
+        /* The first setting's name leaves out the knobs, so that it means the same engine on
+         * another shape or version. */
+        survey.settings[0].knob_count = 0;
+        for (int i = 0; i < survey.count; i++) {
+            char name[SB_ENGINE_NAME_SIZE];
+            sb_name_engine(&survey.settings[i], name);
+            model.variant = name;
+            if (i == 0 || survey.settings[i].knob_count > 0) {
+                sb_offer(sink, &model, 1);
+            }
+        }
+    }
+    forget(graph, &described);
 }

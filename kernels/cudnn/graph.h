@@ -1,25 +1,25 @@
-/* cuDNN's graph API, through scripts. A translator describes tensors and operations in a graph's
- * `setup` script, and sb_graph_finish turns them into an execution plan and its run:
+/* cuDNN's graph API, through scripts. A graph's translator describes tensors and operations in its
+ * `setup` script, or declines through its `script`:
  *
- *     sb_graph graph;
- *     if (sb_graph_begin(&graph, script)) {
- *         sb_arg operation = SB_BACKEND(graph.setup, OPERATION_MATMUL, "matmul");
- *         SB_SET(graph.setup, operation, OPERATION_MATMUL_ADESC, sb_graph_tensor(&graph, &a));
- *         ...
- *         sb_graph_add(&graph, operation);
- *         sb_graph_finish(&graph, NULL, plan);
- *     }
- */
+ *     sb_arg operation = SB_BACKEND(graph->setup, OPERATION_MATMUL, "matmul");
+ *     SB_SET(graph->setup, operation, OPERATION_MATMUL_ADESC, sb_graph_tensor(graph, &a));
+ *     ...
+ *     sb_graph_add(graph, operation);
+ *
+ * The backend then lists the engines for that graph, or builds it on one. */
 #ifndef SB_CUDNN_GRAPH_H
 #define SB_CUDNN_GRAPH_H
 
+#include "kernels/cudnn/facts.h"
 #include "kernels/cudnn/view.h"
 
-enum { SB_MAX_BINDINGS = 24, SB_MAX_OPERATIONS = 32 };
+enum { SB_MAX_BINDINGS = 24, SB_MAX_OPERATIONS = 48 };
 
 typedef struct {
     sb_script *script; /* the plan's: gets the run, and any failure */
     sb_script *setup;  /* the graph's descriptors; shared by plans with equal graphs */
+    sb_errata_subject errata;
+    int tensor_count;
     int binding_count;
     sb_arg ids[SB_MAX_BINDINGS];
     sb_arg addresses[SB_MAX_BINDINGS];
@@ -27,21 +27,16 @@ typedef struct {
     sb_arg operations[SB_MAX_OPERATIONS];
 } sb_graph;
 
-/* An engine and its settings. */
-typedef struct {
-    int64_t index;
-    int knob_count;
-    struct {
-        cudnnBackendKnobType_t type;
-        int64_t value;
-    } knobs[CUDNN_KNOB_TYPE_COUNTS];
-} sb_engine;
-
-/* False if the script has failed. Otherwise sb_graph_finish must follow. */
+/* False if memory ran out. Otherwise sb_graph_finish or sb_graph_list must follow. */
 bool sb_graph_begin(sb_graph *graph, sb_script *script);
 
-/* A descriptor for a tensor in device memory. */
+/* A descriptor for one of the problem's tensors. */
 sb_arg sb_graph_tensor(sb_graph *graph, const sb_view *view);
+
+/* A descriptor for a tensor that is not the problem's, in the sizes and strides of `shape`. `type`
+ * is a cuDNN data type. It lies at `*address`, or if that is NULL exists only inside the kernel. */
+sb_arg sb_graph_inner(sb_graph *graph, const char *name, sb_arg type, const sb_view *shape,
+                      const sb_arg *address);
 
 /* A descriptor for a float that is passed at each run, so that its value costs no new plan. */
 sb_arg sb_graph_scalar(sb_graph *graph, const char *name, int rank, double value);
@@ -49,26 +44,14 @@ sb_arg sb_graph_scalar(sb_graph *graph, const char *name, int rank, double value
 /* Finalizes an operation and adds it. */
 void sb_graph_add(sb_graph *graph, sb_arg operation);
 
-/* Builds the graph on `engine`, or if that is NULL on the heuristics' first choice that builds.
- * Adds the run to the script, and sets the plan's promises and note from the engine's notes. */
-void sb_graph_finish(sb_graph *graph, const sb_engine *engine, sb_plan *plan);
+/* Builds the graph for a variant, as sb_build_plan does. Adds the run to the script, and amends the
+ * plan from the engine's notes. */
+void sb_graph_finish(sb_graph *graph, const sb_problem *problem, const char *variant,
+                     sb_plan *plan);
 
-/* Backend descriptors. These macros take cuDNN's names without their common beginnings. */
-
-sb_arg sb_backend_descriptor(sb_script *script, sb_arg type, const char *name);
-#define SB_BACKEND(script, TYPE, name)                                                             \
-    sb_backend_descriptor(script, SB_ENUM(CUDNN_BACKEND_##TYPE##_DESCRIPTOR), name)
-
-/* Sets an attribute to `count` values of a type such as INT64. */
-void sb_set_attribute(sb_script *script, sb_arg descriptor, sb_arg attribute, sb_arg type,
-                      const sb_arg *values, int count);
-#define SB_SET_LIST(script, descriptor, ATTRIBUTE, TYPE, values, count)                            \
-    sb_set_attribute(script, descriptor, SB_ENUM(CUDNN_ATTR_##ATTRIBUTE),                          \
-                     SB_ENUM(CUDNN_TYPE_##TYPE), values, count)
-#define SB_SET_VALUE(script, descriptor, ATTRIBUTE, TYPE, value)                                   \
-    SB_SET_LIST(script, descriptor, ATTRIBUTE, TYPE, (sb_arg[]){value}, 1)
-/* Sets an attribute to another descriptor. */
-#define SB_SET(script, descriptor, ATTRIBUTE, other)                                               \
-    SB_SET_VALUE(script, descriptor, ATTRIBUTE, BACKEND_DESCRIPTOR, other)
+/* Offers `model` under the name of each engine and setting that accepts the graph. Without the
+ * heuristics, the settings come from the knobs' ranges alone. */
+void sb_graph_list(sb_graph *graph, const sb_problem *problem, bool ask_heuristics, sb_kernel model,
+                   sb_kernel_sink *sink);
 
 #endif

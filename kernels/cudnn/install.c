@@ -27,6 +27,7 @@ static const char *const required_parts[] = {"libcudnn_graph.so.9",
                                              "libcudnn_engines_runtime_compiled.so.9",
                                              "libcudnn_heuristic.so.9",
                                              "libcudnn_ops.so.9",
+                                             "libcudnn_cnn.so.9",
                                              NULL};
 
 /* Splits a file's real path into its folder and, as the result, its name. NULL if it is missing. */
@@ -182,9 +183,10 @@ sb_status sb_cudnn_check_unmixed(sb_message *why) {
     return dl_iterate_phdr(find_stranger, why) ? SB_ERROR : SB_OK;
 }
 
-/* The front aborts if the part behind it lacks a function, so look in both. */
-static bool bind_one(void *front, void *ops, const char *name, void *pointer, sb_message *why) {
-    void *address = dlsym(ops, name) ? dlsym(front, name) : NULL;
+/* The front aborts if the part behind it lacks a function, so look in both. A search from the last
+ * part covers those that it depends on. */
+static bool bind_one(void *front, void *last, const char *name, void *pointer, sb_message *why) {
+    void *address = dlsym(last, name) ? dlsym(front, name) : NULL;
     if (!address) {
         sb_say(why, SB_ERROR, "the cuDNN in %s is broken: it has no %s", loaded.folder, name);
     }
@@ -192,10 +194,10 @@ static bool bind_one(void *front, void *ops, const char *name, void *pointer, sb
     return address != NULL;
 }
 
-static sb_status bind_functions(void *front, void *ops, sb_message *why) {
+static sb_status bind_functions(void *front, void *last, sb_message *why) {
     __typeof__(cudnnOpsVersionCheck) *check_versions = NULL;
-    bool bound = bind_one(front, ops, "cudnnOpsVersionCheck", &check_versions, why);
-#define BIND(name, ...) bound = bound && bind_one(front, ops, #name, &sb_cudnn.name, why);
+    bool bound = bind_one(front, last, "cudnnOpsVersionCheck", &check_versions, why);
+#define BIND(name, ...) bound = bound && bind_one(front, last, #name, &sb_cudnn.name, why);
     SB_CUDNN_QUERIES(BIND)
     SB_CUDNN_FUNCTIONS(BIND)
 #define LINK(name, ...) sb_cudnn.name = name;
@@ -219,10 +221,10 @@ static sb_status bind_functions(void *front, void *ops, sb_message *why) {
 }
 
 static sb_status load_folder(sb_message *why) {
-    void *ops = NULL;
+    void *last = NULL;
     for (const char *const *part = required_parts; *part; part++) {
-        ops = load_part(*part, why);
-        if (!ops) {
+        last = load_part(*part, why);
+        if (!last) {
             return SB_ERROR;
         }
     }
@@ -233,7 +235,7 @@ static sb_status load_folder(sb_message *why) {
     if (!front || sb_cudnn_check_unmixed(why) != SB_OK) {
         return SB_ERROR;
     }
-    return bind_functions(front, ops, why);
+    return bind_functions(front, last, why);
 }
 
 sb_status sb_cudnn_load(const char *library_dir, sb_cudnn_install *install, sb_message *why) {

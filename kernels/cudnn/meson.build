@@ -11,8 +11,10 @@ endif
 cudnn_lib = static_library(
   'cudnn_backend',
   files(
-    'backend.c', 'dropout.c', 'engine.c', 'graph.c', 'install.c', 'norm.c', 'pool.c', 'reduce.c',
-    'script.c', 'softmax.c', 'source.c', 'view.c',
+    'attention.c', 'backend.c', 'batch_norm.c', 'build.c', 'conv.c', 'descriptor.c', 'dropout.c',
+    'engine.c', 'facts.c', 'graph.c', 'heuristics.c', 'image.c', 'install.c', 'matmul.c',
+    'methods.c', 'nodes.c', 'norm.c', 'pool.c', 'reduce.c', 'script.c', 'softmax.c', 'source.c',
+    'survey.c', 'view.c',
   ),
   include_directories: includes,
   dependencies: cuda_headers,

@@ -1,10 +1,7 @@
-/* max_pool and avg_pool. cuDNN pools over 2 or 3 dims, so a 1-D pool gets a height of 1. The dims
- * keep their logical order whatever the layout, because that order breaks ties. */
+/* The pools. Their dims keep their logical order whatever the layout, because it breaks ties. */
 #include "kernels/cudnn/families.h"
 
 #include <inttypes.h>
-
-enum { MAX_SPATIAL = 3 };
 
 static const int64_t *ints(const sb_problem *problem, const char *name) {
     return sb_param_named(problem, name)->ints;
@@ -46,46 +43,50 @@ static void check_windows(sb_script *script, const sb_problem *problem, int s) {
     }
 }
 
+/* An adaptive pool is an ordinary one if its windows are all one size, and evenly spaced. */
+static void fit_windows(sb_script *script, const sb_problem *problem, int s, int64_t *kernel,
+                        int64_t *stride) {
+    int64_t size = sb_tensor_named(problem, "x")->shape[2 + s];
+    int64_t count = sb_tensor_named(problem, "y")->shape[2 + s];
+    *kernel = (size + count - 1) / count;
+    *stride = size / count;
+    bool even = *stride > 0 && size <= INT32_MAX;
+    for (int64_t i = 1; even && i < count; i++) {
+        even = i * size / count == i * *stride &&
+               ((i + 1) * size + count - 1) / count == i * *stride + *kernel;
+    }
+    if (!even) {
+        SB_DECLINE(script,
+                   "cuDNN's pooling has windows of one size, evenly spaced, and %" PRId64
+                   " adaptive windows over %" PRId64 " elements are not such",
+                   count, size);
+    }
+}
+
 static sb_arg describe_pooling(sb_script *script, const sb_problem *problem, sb_arg mode) {
     int spatial = problem->tensors[0].rank - 2;
-    int added = spatial == 1;
-    int64_t kernel[MAX_SPATIAL] = {1};
-    int64_t pads[MAX_SPATIAL] = {0};
-    int64_t stride[MAX_SPATIAL] = {1};
+    sb_image_windows w = sb_image_windows_of(problem);
     for (int s = 0; s < spatial; s++) {
-        check_windows(script, problem, s);
-        kernel[added + s] = ints(problem, "kernel")[s];
-        pads[added + s] = ints(problem, "pads")[s];
-        stride[added + s] = ints(problem, "stride")[s];
+        int place = w.count - spatial + s;
+        if (sb_param_named(problem, "output_size")) {
+            fit_windows(script, problem, s, &w.kernel[place], &w.stride[place]);
+        } else {
+            check_windows(script, problem, s);
+        }
     }
-    int count = added + spatial;
     sb_arg pooling = SB_CREATE(script, Pooling, "pooling");
     SB_CALL(script, cudnnSetPoolingNdDescriptor, pooling,
             counts_padding(problem) ? SB_ENUM(CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING) : mode,
-            SB_ENUM(CUDNN_PROPAGATE_NAN), SB_INT(count),
-            sb_integers(script, SB_INTS, kernel, count), sb_integers(script, SB_INTS, pads, count),
-            sb_integers(script, SB_INTS, stride, count));
+            SB_ENUM(CUDNN_PROPAGATE_NAN), SB_INT(w.count),
+            sb_integers(script, SB_INTS, w.kernel, w.count),
+            sb_integers(script, SB_INTS, w.begin, w.count),
+            sb_integers(script, SB_INTS, w.stride, w.count));
     return pooling;
 }
 
 /* x decides for every tensor, since a 1x1 result would fit either layout. */
-static bool is_channels_last(const sb_tensor *x) {
-    bool has_pixels = false;
-    for (int d = 2; d < x->rank; d++) {
-        if (x->shape[d] > 1 && x->strides[d] <= x->strides[1]) {
-            return false;
-        }
-        has_pixels = has_pixels || x->shape[d] > 1;
-    }
-    return has_pixels && x->shape[1] > 1;
-}
-
 static sb_view image(const sb_problem *problem, const char *name) {
-    static const int line[] = {0, 1, SB_NEW_DIM, 2};
-    static const int same[] = {0, 1, 2, 3, 4};
-    sb_view view = sb_view_of(problem, name);
-    return sb_arrange(&view, view.rank == 3 ? line : same, view.rank == 3 ? 4 : view.rank,
-                      is_channels_last(&problem->tensors[0]));
+    return sb_image(problem, name, sb_is_channels_last(&problem->tensors[0]));
 }
 
 void sb_cudnn_pool(sb_script *script, const sb_problem *problem, sb_arg mode, sb_plan *plan) {

@@ -17,7 +17,7 @@ typedef struct {
     double real;
 } value;
 
-static void *allocate(sb_script *script, size_t size) {
+void *sb_script_allocate(sb_script *script, size_t size) {
     sb_block *block = calloc(1, sizeof *block + size);
     if (!block) {
         sb_script_fail(script, SB_OUT_OF_MEMORY, "out of host memory");
@@ -75,7 +75,7 @@ static value evaluate(const sb_arg *arg, const sb_call *call) {
     case SB_ARG_REAL:
         return (value){.real = arg->real};
     case SB_ARG_VALUE:
-        return (value){.pointer = arg->variable->pointer};
+        return (value){.integer = arg->variable->integer + arg->integer};
     case SB_ARG_ADDRESS:
         return (value){.pointer = &arg->variable->pointer};
     case SB_ARG_HANDLE:
@@ -221,7 +221,7 @@ void sb_script_fail(sb_script *script, sb_status status, const char *format, ...
 }
 
 void sb_script_add(sb_script *script, sb_function function, const sb_arg *args, int count) {
-    sb_step *step = allocate(script, sizeof *step + count * sizeof *args);
+    sb_step *step = sb_script_allocate(script, sizeof *step + count * sizeof *args);
     if (!step || script->status != SB_OK) {
         return;
     }
@@ -236,7 +236,7 @@ void sb_script_add(sb_script *script, sb_function function, const sb_arg *args, 
 
 sb_arg sb_declare(sb_script *script, const char *type, const char *name, const char *suffix,
                   sb_function destructor) {
-    sb_variable *variable = allocate(script, sizeof *variable);
+    sb_variable *variable = sb_script_allocate(script, sizeof *variable);
     if (!variable) {
         return (sb_arg){.kind = SB_ARG_VALUE, .variable = &script->spare};
     }
@@ -256,8 +256,8 @@ sb_arg sb_create(sb_script *script, const char *type, const char *name, sb_funct
 
 sb_arg sb_array_of(sb_script *script, sb_storage storage, const char *type, const sb_arg *items,
                    int count) {
-    sb_arg *copy = allocate(script, count * sizeof *items);
-    void *room = allocate(script, count * sizeof(int64_t));
+    sb_arg *copy = sb_script_allocate(script, count * sizeof *items);
+    void *room = sb_script_allocate(script, count * sizeof(int64_t));
     if (!copy || !room) {
         return SB_NULL;
     }

@@ -53,14 +53,14 @@ typedef struct sb_arg {
     sb_arg_kind kind;
     sb_storage storage; /* of an array */
     const char *text;   /* an enum's name, a tensor's name, or an array's element type */
-    int64_t integer;    /* the value, a tensor's index, a workspace offset, or an array's length */
+    int64_t integer;    /* the value, a tensor's index, an offset in bytes, or an array's length */
     double real;
     void *pointer; /* the host pointer, or room for an array's elements */
     sb_variable *variable;
     const struct sb_arg *items;
 } sb_arg;
 
-enum { SB_MAX_ARGS = 12 };
+enum { SB_MAX_ARGS = 19 };
 
 typedef struct sb_step {
     struct sb_step *next;
@@ -92,6 +92,9 @@ sb_script *sb_script_hold(sb_script *script);
 /* Drops a reference. The last one destroys what the script's variables hold. NULL is allowed. */
 void sb_script_release(sb_script *script);
 
+/* Zeroed memory that is freed with the script. NULL, and a failure, if there is none. */
+void *sb_script_allocate(sb_script *script, size_t size);
+
 /* Records a failure, unless there is one already. */
 __attribute__((format(printf, 3, 4))) void sb_script_fail(sb_script *script, sb_status status,
                                                           const char *format, ...);
@@ -119,6 +122,9 @@ void sb_cudnn_take_error(sb_message *error);
 #define SB_POINTER(address) ((sb_arg){.kind = SB_ARG_HOST, .pointer = (address)})
 #define SB_NULL SB_POINTER(NULL)
 #define SB_ADDRESS(arg) ((sb_arg){.kind = SB_ARG_ADDRESS, .variable = (arg).variable})
+/* The address `bytes` past the one that a variable holds. */
+#define SB_PAST(arg, bytes)                                                                        \
+    ((sb_arg){.kind = SB_ARG_VALUE, .variable = (arg).variable, .integer = (bytes)})
 #define SB_HANDLE ((sb_arg){.kind = SB_ARG_HANDLE})
 #define SB_STREAM ((sb_arg){.kind = SB_ARG_STREAM})
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { LINE_LIMIT = 100, ARG_LIMIT = 1024 };
+enum { LINE_LIMIT = 100, ARG_LIMIT = 2048 };
 
 #define AS_NAME(name, ...) [SB_FN_##name] = #name,
 static const char *const function_names[] = {SB_CUDNN_FUNCTIONS(AS_NAME)
@@ -41,9 +41,7 @@ static const char prologue[] =
     "    static bool ready;\n"
     "    static cudnnHandle_t handle;\n";
 
-/* Appends to a string in a buffer of `size` bytes. */
-__attribute__((format(printf, 3, 4))) static void append(char *text, size_t size,
-                                                         const char *format, ...) {
+void sb_append_text(char *text, size_t size, const char *format, ...) {
     size_t length = strlen(text);
     va_list args;
     va_start(args, format);
@@ -54,7 +52,7 @@ __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size
 /* The shortest decimal that reads back as the same double. */
 static void append_real(char *text, double real) {
     if (isinf(real)) {
-        append(text, ARG_LIMIT, "%sINFINITY", real < 0 ? "-" : "");
+        sb_append_text(text, ARG_LIMIT, "%sINFINITY", real < 0 ? "-" : "");
         return;
     }
     char digits[32];
@@ -64,49 +62,52 @@ static void append_real(char *text, double real) {
             break;
         }
     }
-    append(text, ARG_LIMIT, "%s%s", digits, strpbrk(digits, ".e") ? "" : ".0");
+    sb_append_text(text, ARG_LIMIT, "%s%s", digits, strpbrk(digits, ".e") ? "" : ".0");
 }
 
 static void append_arg(char *text, const sb_arg *arg) {
     switch (arg->kind) {
     case SB_ARG_INTEGER:
         if (arg->text) {
-            append(text, ARG_LIMIT, "%s", arg->text);
+            sb_append_text(text, ARG_LIMIT, "%s", arg->text);
         } else {
-            append(text, ARG_LIMIT, "%" PRId64, arg->integer);
+            sb_append_text(text, ARG_LIMIT, "%" PRId64, arg->integer);
         }
         break;
     case SB_ARG_UNSIGNED:
-        append(text, ARG_LIMIT, "%" PRIu64 "ULL", (uint64_t)arg->integer);
+        sb_append_text(text, ARG_LIMIT, "%" PRIu64 "ULL", (uint64_t)arg->integer);
         break;
     case SB_ARG_REAL:
         append_real(text, arg->real);
         break;
     case SB_ARG_HOST:
-        append(text, ARG_LIMIT, arg->pointer ? "..." : "NULL");
+        sb_append_text(text, ARG_LIMIT, arg->pointer ? "..." : "NULL");
         break;
     case SB_ARG_VALUE:
+        sb_append_text(text, ARG_LIMIT, arg->integer ? "(char *)%s + %" PRId64 : "%s",
+                       arg->variable->name, arg->integer);
+        break;
     case SB_ARG_ADDRESS:
-        append(text, ARG_LIMIT, "%s%s", arg->kind == SB_ARG_VALUE ? "" : "&", arg->variable->name);
+        sb_append_text(text, ARG_LIMIT, "&%s", arg->variable->name);
         break;
     case SB_ARG_ARRAY:
-        append(text, ARG_LIMIT, "(%s[]){", arg->text);
+        sb_append_text(text, ARG_LIMIT, "(%s[]){", arg->text);
         for (int i = 0; i < arg->integer; i++) {
-            append(text, ARG_LIMIT, "%s", i ? ", " : "");
+            sb_append_text(text, ARG_LIMIT, "%s", i ? ", " : "");
             append_arg(text, &arg->items[i]);
         }
-        append(text, ARG_LIMIT, "}");
+        sb_append_text(text, ARG_LIMIT, "}");
         break;
     case SB_ARG_HANDLE:
     case SB_ARG_STREAM:
-        append(text, ARG_LIMIT, arg->kind == SB_ARG_HANDLE ? "handle" : "stream");
+        sb_append_text(text, ARG_LIMIT, arg->kind == SB_ARG_HANDLE ? "handle" : "stream");
         break;
     case SB_ARG_DATA:
-        append(text, ARG_LIMIT, "data[%" PRId64 "] /* %s */", arg->integer, arg->text);
+        sb_append_text(text, ARG_LIMIT, "data[%" PRId64 "] /* %s */", arg->integer, arg->text);
         break;
     case SB_ARG_WORKSPACE:
-        append(text, ARG_LIMIT, arg->integer ? "(char *)workspace + %" PRId64 : "workspace",
-               arg->integer);
+        sb_append_text(text, ARG_LIMIT, arg->integer ? "(char *)workspace + %" PRId64 : "workspace",
+                       arg->integer);
         break;
     }
 }
@@ -212,9 +213,9 @@ void sb_name_step(const sb_step *step, char *name, size_t size) {
     for (int i = 0; i < step->count; i++) {
         const sb_arg *arg = &step->args[i];
         if (arg->variable || (arg->kind == SB_ARG_INTEGER && arg->text)) {
-            append(name, size, "%s%s", named++ ? ", " : "(",
-                   arg->variable ? arg->variable->name : arg->text);
+            sb_append_text(name, size, "%s%s", named++ ? ", " : "(",
+                           arg->variable ? arg->variable->name : arg->text);
         }
     }
-    append(name, size, "%s", named ? ")" : "");
+    sb_append_text(name, size, "%s", named ? ")" : "");
 }

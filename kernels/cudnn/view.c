@@ -156,15 +156,22 @@ void sb_require_no_overlap(sb_script *script, const sb_view *view) {
     }
 }
 
+void sb_require_positive_strides(sb_script *script, const sb_view *view) {
+    for (int d = 0; d < view->rank; d++) {
+        if (view->strides[d] == 0) {
+            SB_DECLINE(script, "%s has a stride of 0; cuDNN's strides must be positive",
+                       view->tensor->name);
+        }
+    }
+}
+
 sb_arg sb_describe_view(sb_script *script, const sb_view *view) {
     const char *name = view->tensor->name;
     bool too_large = sb_element_count(view->tensor) > INT32_MAX || sb_view_span(view) > INT32_MAX;
     for (int d = 0; d < view->rank; d++) {
         too_large = too_large || view->sizes[d] * view->strides[d] > INT32_MAX;
-        if (view->strides[d] == 0) {
-            SB_DECLINE(script, "%s has a stride of 0; cuDNN's strides must be positive", name);
-        }
     }
+    sb_require_positive_strides(script, view);
     if (too_large) {
         SB_DECLINE(script, "%s covers 2^31 elements or more, too many for a tensor descriptor",
                    name);

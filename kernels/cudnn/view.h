@@ -60,6 +60,8 @@ sb_arg sb_describe_view(sb_script *script, const sb_view *view);
 void sb_require_same_strides(sb_script *script, const char *function, const sb_view *a,
                              const sb_view *b);
 
+void sb_require_positive_strides(sb_script *script, const sb_view *view);
+
 /* Declines a view whose dims overlap. cuDNN allows that only for a forward pass's inputs. */
 void sb_require_no_overlap(sb_script *script, const sb_view *view);
 

@@ -1,4 +1,5 @@
 #include "tests/cudnn/job.h"
+#include "tests/cudnn/stand_in.h"
 
 #include <stdlib.h>
 
@@ -44,13 +45,15 @@ static void set_param(sb_spec *spec, int p, const char *text) {
 void job_init(job *j, const char *text) {
     *j = (job){0};
     char op[40];
-    char variant[40];
     char shape[100];
     int length = 0;
-    cr_assert_eq(sscanf(text, "%39[^/]/%39s %99s%n", op, variant, shape, &length), 3);
-    finder find = {{consider}, op, variant, &j->kernel};
+    cr_assert_eq(sscanf(text, "%39[^/]/%99s %99s%n", op, j->variant, shape, &length), 3);
+    /* Numbered engines are `default` under another name. */
+    bool numbered = strncmp(j->variant, "engine", strlen("engine")) == 0;
+    finder find = {{consider}, op, numbered ? "default" : j->variant, &j->kernel};
     samebits_backend()->list(NULL, &find.sink);
     cr_assert(j->kernel.op, "no kernel for %s", text);
+    j->kernel.variant = j->variant;
     j->spec.op = sb_op_named(op);
     j->spec.rank = strcmp(shape, "scalar") == 0 ? 0 : read_list(shape, j->spec.shape);
 
@@ -88,7 +91,7 @@ sb_status job_prepare(job *j) {
 void job_allocate(job *j) {
     for (int t = 0; t < j->spec.tensor_count; t++) {
         const sb_tensor *tensor = &j->spec.tensors[t];
-        j->data[t] = calloc(sb_tensor_span(tensor), sb_dtype_size(tensor->dtype));
+        j->data[t] = calloc(sb_tensor_span(tensor) + 1, sb_dtype_size(tensor->dtype));
     }
     j->workspace = j->plan.workspace_bytes ? malloc(j->plan.workspace_bytes) : NULL;
     j->call.data = j->data;
@@ -104,6 +107,20 @@ void job_free(job *j) {
         free(j->data[t]);
     }
     free(j->workspace);
+}
+
+static void skip_if(const char *lacking) {
+    if (lacking) {
+        cr_skip_test("%s", lacking);
+    }
+}
+
+void use_stand_in(void) {
+    skip_if(start_stand_in());
+}
+
+void use_graph_stand_in(void) {
+    skip_if(start_graph_stand_in());
 }
 
 void expect_declined(const char *text, const char *reason) {

@@ -9,6 +9,7 @@
 typedef struct {
     sb_spec spec;
     sb_problem problem;
+    char variant[100];
     sb_kernel kernel;
     sb_plan plan;
     sb_message why;
@@ -25,6 +26,10 @@ sb_status job_prepare(job *j);
 /* Gives a prepared job zeroed host memory, and fills `call`. */
 void job_allocate(job *j);
 void job_free(job *j);
+
+/* Each starts a stand-in, or skips the test. */
+void use_stand_in(void);
+void use_graph_stand_in(void);
 
 /* Fails the test unless the problem is declined with a reason that contains `reason`. */
 void expect_declined(const char *text, const char *reason);

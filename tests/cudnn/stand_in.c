@@ -1,63 +1,12 @@
 #include "tests/cudnn/stand_in.h"
 #include "kernels/cudnn/install.h"
+#include "tests/cudnn/host_array.h"
 
 #include <criterion/criterion.h>
-#include <dlfcn.h>
 #include <math.h>
-#include <samebits/number.h>
 #include <stdlib.h>
 
-#define REAL(name) ((__typeof__(name) *)dlsym(library, #name))
-
 stand_in_state stand_in;
-static void *library;
-
-typedef struct {
-    sb_tensor t;
-    void *data;
-    int64_t count;
-} array;
-
-static array read_array(cudnnTensorDescriptor_t descriptor, const void *data) {
-    cudnnDataType_t type = CUDNN_DATA_FLOAT;
-    int sizes[SB_MAX_RANK];
-    int strides[SB_MAX_RANK];
-    array a = {.data = (void *)data};
-    cr_assert_eq(
-        REAL(cudnnGetTensorNdDescriptor)(descriptor, SB_MAX_RANK, &type, &a.t.rank, sizes, strides),
-        CUDNN_STATUS_SUCCESS);
-    cr_assert_geq(a.t.rank, 4);
-    a.t.dtype = type == CUDNN_DATA_DOUBLE     ? SB_F64
-                : type == CUDNN_DATA_HALF     ? SB_F16
-                : type == CUDNN_DATA_BFLOAT16 ? SB_BF16
-                                              : SB_F32;
-    for (int d = 0; d < a.t.rank; d++) {
-        a.t.shape[d] = sizes[d];
-        a.t.strides[d] = strides[d];
-    }
-    a.count = sb_element_count(&a.t);
-    return a;
-}
-
-static double get(const array *a, int64_t i) {
-    return sb_load(a->data, a->t.dtype, sb_element_offset(&a->t, i));
-}
-
-static void put(const array *a, int64_t i, double value) {
-    sb_store(a->data, a->t.dtype, sb_element_offset(&a->t, i), value);
-}
-
-static int64_t coordinate(const array *a, int64_t i, int dim) {
-    for (int d = a->t.rank - 1; d > dim; d--) {
-        i /= a->t.shape[d];
-    }
-    return i % a->t.shape[dim];
-}
-
-static void check_scaling(const array *a, const void *alpha, const void *beta) {
-    sb_dtype dtype = a->t.dtype == SB_F64 ? SB_F64 : SB_F32;
-    cr_assert(sb_load(alpha, dtype, 0) == 1 && sb_load(beta, dtype, 0) == 0);
-}
 
 static bool same_row(const array *a, cudnnSoftmaxMode_t mode, int64_t i, int64_t k) {
     bool same = coordinate(a, i, 0) == coordinate(a, k, 0);
@@ -317,20 +266,20 @@ static cudaError_t device_free(void *memory) {
 
 static cudaError_t device_copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
                                cudaStream_t stream) {
-    cr_assert(kind == cudaMemcpyDeviceToDevice && stream);
+    cr_assert(kind != cudaMemcpyDeviceToHost && stream);
     memcpy(to, from, bytes);
     return cudaSuccess;
 }
 
-void use_stand_in(void) {
+const char *start_stand_in(void) {
     sb_cudnn_install install;
-    sb_message why;
+    static sb_message why;
     sb_status status = sb_cudnn_load(NULL, &install, &why);
     if (status == SB_UNSUPPORTED) {
-        cr_skip_test("%s", why.text);
+        return why.text;
     }
     cr_assert_eq(status, SB_OK, "%s", why.text);
-    library = dlopen("libcudnn.so.9", RTLD_NOW);
+    stand_in.library = dlopen("libcudnn.so.9", RTLD_NOW);
     sb_cudnn.handle = (cudnnHandle_t)&stand_in;
     sb_cudnn.cudnnSetStream = set_stream;
     sb_cudnn.cudnnSoftmaxForward = softmax;
@@ -345,7 +294,9 @@ void use_stand_in(void) {
     sb_cudnn.cudnnSetDropoutDescriptor = seed_dropout;
     sb_cudnn.cudnnDropoutForward = dropout;
     sb_cudnn.cudnnDropoutBackward = apply_mask;
+    use_cnn_stand_in();
     sb_cudnn.cudaMalloc = device_allocate;
     sb_cudnn.cudaFree = device_free;
     sb_cudnn.cudaMemcpyAsync = device_copy;
+    return NULL;
 }

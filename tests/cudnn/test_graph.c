@@ -1,5 +1,5 @@
-/* layer_norm, and through it the graph helper. */
-#include "tests/cudnn/job.h"
+/* The norms of rows, and through them the graph helper. */
+#include "tests/cudnn/check.h"
 #include "tests/cudnn/stand_in.h"
 
 TestSuite(graph, .timeout = 60);
@@ -12,20 +12,19 @@ static void run(job *j, const char *text) {
     cr_expect_eq(stand_in.stream, j->call.stream);
 }
 
-#define EXPECT_BOUND(j, ATTRIBUTE, name)                                                           \
-    cr_expect_eq(stand_in_address(CUDNN_ATTR_OPERATION_NORM_##ATTRIBUTE), sb_data(&(j).call, name))
-
-Test(graph, forward_binds_each_tensor_to_its_role) {
+Test(graph, norms_match_the_reference) {
     use_graph_stand_in();
+    static const char *const ops[] = {"layer_norm", "layer_norm_backward", "rms_norm",
+                                      "rms_norm_backward"};
+    static const char *const problems[] = {"2,3,4,5 dims=2,3 eps=0.25", "6,33 dtype=2",
+                                           "7 dtype=3"};
+    for (int i = 0; i < 4 * 3; i++) {
+        char text[100];
+        snprintf(text, sizeof text, "%s/default %s", ops[i % 4], problems[i / 4]);
+        cr_expect(check_in(AS_WRITTEN, text), "%s", text);
+    }
     job j;
-    run(&j, "layer_norm/default 2,3,4,5 dims=2,3 eps=0.25");
-    EXPECT_BOUND(j, FWD_XDESC, "x");
-    EXPECT_BOUND(j, FWD_SCALE_DESC, "weight");
-    EXPECT_BOUND(j, FWD_BIAS_DESC, "bias");
-    EXPECT_BOUND(j, FWD_YDESC, "y");
-    EXPECT_BOUND(j, FWD_MEAN_DESC, "mean");
-    EXPECT_BOUND(j, FWD_INV_VARIANCE_DESC, "rstd");
-    cr_expect_eq(stand_in.eps, 0.25);
+    run(&j, "layer_norm/default 4,8");
     cr_expect_eq(j.plan.optional_outputs, 1U << sb_tensor_index(&j.problem, "mean") |
                                               1U << sb_tensor_index(&j.problem, "rstd"));
     cr_expect_eq(j.plan.promises, SB_RUN_TO_RUN);
@@ -33,19 +32,9 @@ Test(graph, forward_binds_each_tensor_to_its_role) {
     job_free(&j);
 }
 
-Test(graph, backward_binds_each_tensor_to_its_role) {
-    use_graph_stand_in();
-    job j;
-    run(&j, "layer_norm_backward/default 6,33");
-    EXPECT_BOUND(j, BWD_XDESC, "x");
-    EXPECT_BOUND(j, BWD_SCALE_DESC, "weight");
-    EXPECT_BOUND(j, BWD_DYDESC, "dy");
-    EXPECT_BOUND(j, BWD_MEAN_DESC, "mean");
-    EXPECT_BOUND(j, BWD_INV_VARIANCE_DESC, "rstd");
-    EXPECT_BOUND(j, BWD_DXDESC, "dx");
-    EXPECT_BOUND(j, BWD_DSCALE_DESC, "dweight");
-    EXPECT_BOUND(j, BWD_DBIAS_DESC, "dbias");
-    job_free(&j);
+/* x is all 0, so rstd shows the eps that was used. */
+static float rstd_of(const job *j) {
+    return *(const float *)sb_data(&j->call, "rstd");
 }
 
 Test(graph, cudnn_has_an_engine_for_every_packed_shape) {
@@ -57,7 +46,8 @@ Test(graph, cudnn_has_an_engine_for_every_packed_shape) {
         snprintf(text, sizeof text, "layer_norm%s/default %s dtype=%d", i % 2 ? "_backward" : "",
                  shapes[i / 2 % 6], dtypes[i / 12]);
         job j;
-        run(&j, text);
+        job_init(&j, text);
+        cr_assert_eq(job_prepare(&j), SB_OK, "%s: %s", text, j.why.text);
         EXPECT_IN(j.plan.note, "engine ");
         job_free(&j);
     }
@@ -67,9 +57,9 @@ Test(graph, plans_are_shared_only_by_equal_graphs) {
     use_graph_stand_in();
     job first;
     job j;
-    run(&first, "layer_norm/default 6,32 eps=0.5");
-    run(&j, "layer_norm/default 2,3,4,8 dims=2,3 eps=0.125");
-    cr_expect(stand_in.plans_built == 1 && stand_in.eps == 0.125);
+    run(&first, "layer_norm/default 6,32 eps=0.25");
+    run(&j, "layer_norm/default 2,3,4,8 dims=2,3 eps=0.0625");
+    cr_expect(stand_in.plans_built == 1 && rstd_of(&j) == 4);
     job_free(&j);
     run(&j, "layer_norm/default 6,32 dtype=2");
     cr_expect_eq(stand_in.plans_built, 2);
@@ -77,12 +67,14 @@ Test(graph, plans_are_shared_only_by_equal_graphs) {
     for (int rows = 7; rows < 307; rows++) {
         char text[100];
         snprintf(text, sizeof text, "layer_norm/default %d,32", rows);
-        run(&j, text);
+        job_init(&j, text);
+        cr_assert_eq(job_prepare(&j), SB_OK);
         job_free(&j);
     }
     cr_expect_eq(stand_in.plans_built, 302);
+    memset(sb_data(&first.call, "rstd"), 0, sizeof(float));
     cr_expect_eq(first.kernel.run(&first.call, &first.why), SB_OK, "a plan outlives the cache");
-    cr_expect_eq(stand_in.eps, 0.5);
+    cr_expect_eq(rstd_of(&first), 2);
     job_free(&first);
 }
 
@@ -103,7 +95,7 @@ Test(graph, the_next_choice_is_tried_when_one_does_not_build) {
 
 Test(graph, a_nondeterministic_engine_promises_nothing) {
     use_graph_stand_in();
-    stand_in.nondeterministic = true;
+    stand_in.notes = 1U << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
     job j;
     run(&j, "layer_norm/default 8,128");
     cr_expect_eq(j.plan.promises, 0);

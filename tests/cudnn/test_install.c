@@ -21,7 +21,7 @@ static void leave(void) {
 TestSuite(install, .init = enter, .fini = leave, .timeout = 60);
 
 static void install(const char *folder) {
-    shell("mkdir -p %s && for part in '' _graph _ops _heuristic _engines_precompiled "
+    shell("mkdir -p %s && for part in '' _graph _ops _cnn _heuristic _engines_precompiled "
           "_engines_runtime_compiled; do cp '" FAKE_CUDNN "' %s/libcudnn$part.so.9; done",
           folder, folder);
 }
@@ -74,7 +74,8 @@ Test(install, a_damaged_part_is_an_error_and_no_crash) {
     EXPECT_IN(load("", "a"), "libcudnn_ops.so.9 is cut short");
     shell("echo text > a/libcudnn_ops.so.9");
     EXPECT_IN(load("", "a"), "is broken: ");
-    shell("echo 'int unrelated;' | " COMPILER " -shared -x c - -o a/libcudnn_ops.so.9");
+    install("a");
+    shell("echo 'int unrelated;' | " COMPILER " -shared -x c - -o a/libcudnn_cnn.so.9");
     EXPECT_IN(load("", "a"), "it has no cudnnOpsVersionCheck");
     shell("echo text > a/libcudnn.so.9");
     EXPECT_IN(load("LD_LIBRARY_PATH=a", ""), "error: the system's cuDNN is broken");

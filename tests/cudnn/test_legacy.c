@@ -1,102 +1,10 @@
 /* The ops on cuDNN's legacy API: what is accepted must be the op, and the rest must be declined. */
-#include "reference/truth.h"
-#include "tests/cudnn/job.h"
+#include "tests/cudnn/check.h"
 #include "tests/cudnn/stand_in.h"
 
 #include <stdlib.h>
 
 TestSuite(legacy, .timeout = 60);
-
-static int draw(int limit) {
-    return (int)(random() % limit);
-}
-
-/* The same seed gives tensors of one rank the same order of dims, and the same gaps. */
-static void lay_out(sb_tensor *tensor, unsigned seed) {
-    int order[SB_MAX_RANK] = {0};
-    for (int d = 0; d < tensor->rank; d++) {
-        int place = rand_r(&seed) % (d + 1);
-        order[d] = order[place];
-        order[place] = d;
-    }
-    int64_t stride = 1;
-    for (int i = 0; i < tensor->rank; i++) {
-        stride += rand_r(&seed) % 4 == 0;
-        tensor->strides[order[i]] = stride;
-        stride *= tensor->shape[order[i]];
-    }
-}
-
-static void fill_inputs(job *j, sb_array *arrays) {
-    for (int t = 0; t < j->spec.tensor_count; t++) {
-        const sb_tensor *tensor = &j->spec.tensors[t];
-        cr_assert(sb_array_init(&arrays[t], tensor, tensor->dtype));
-        for (int64_t i = 0; i < arrays[t].count; i++) {
-            sb_put(&arrays[t], i, tensor->role == SB_INPUT ? (draw(16) - 7.5) / 4 : 0);
-        }
-    }
-    if (j->spec.op->forward) {
-        sb_spec spec = j->spec;
-        spec.op = spec.op->forward;
-        cr_assert(sb_resolve(&spec, &j->why));
-        sb_eval forward = {.spec = &spec, .inputs = arrays};
-        cr_assert(sb_evaluate(&forward));
-        sb_array *y = &arrays[sb_op_tensor(j->spec.op, "y")];
-        for (int64_t i = 0; i < y->count; i++) {
-            sb_put(y, i, forward.truth[sb_op_tensor(spec.op, "y")].value[i]);
-        }
-        sb_eval_free(&forward);
-    }
-    for (int t = 0; t < j->spec.tensor_count; t++) {
-        sb_array_scatter(&arrays[t], &j->spec.tensors[t], j->data[t]);
-    }
-}
-
-/* Whether the problem, in a random layout, was accepted. If so, it must match the reference. */
-static bool check(const char *text) {
-    job j;
-    job_init(&j, text);
-    unsigned layout = random();
-    for (int t = 0; t < j.spec.tensor_count; t++) {
-        lay_out(&j.spec.tensors[t], draw(8) ? layout : random());
-    }
-    sb_status status = job_prepare(&j);
-    if (status != SB_OK) {
-        cr_assert_eq(status, SB_UNSUPPORTED, "%s: %s", text, j.why.text);
-        return false;
-    }
-    job_allocate(&j);
-    sb_array arrays[SB_MAX_TENSORS] = {0};
-    fill_inputs(&j, arrays);
-    cr_assert_eq(j.kernel.run(&j.call, &j.why), SB_OK, "%s: %s", text, j.why.text);
-    cr_assert_eq(stand_in.stream, j.call.stream);
-    stand_in.stream = NULL;
-
-    sb_eval eval = {.spec = &j.spec, .inputs = arrays};
-    cr_assert(sb_evaluate(&eval));
-    sb_standard standard = {sb_default_accumulator(j.spec.dtype), SB_WORST_CASE};
-    for (int t = 0; t < j.spec.tensor_count; t++) {
-        if (j.spec.tensors[t].role == SB_OUTPUT) {
-            sb_array_gather(&arrays[t], &j.spec.tensors[t], j.data[t]);
-            cr_assert_eq(sb_compare(&eval, t, &arrays[t], standard).wrong, 0, "%s: %s", text,
-                         j.plan.note);
-        }
-    }
-    sb_eval_free(&eval);
-    for (int t = 0; t < j.spec.tensor_count; t++) {
-        sb_array_free(&arrays[t]);
-    }
-    job_free(&j);
-    return true;
-}
-
-static char *add_list(char *end, const char *key, int count, int low, int high) {
-    end += sprintf(end, " %s", key);
-    for (int i = 0; i < count; i++) {
-        end += sprintf(end, "%s%d", i ? "," : "", low + draw(high - low + 1));
-    }
-    return end;
-}
 
 Test(legacy, rows_match_the_reference_over_any_dims_and_layout) {
     use_stand_in();
@@ -297,4 +205,21 @@ Test(legacy, a_failed_call_is_named_and_classified) {
         EXPECT_IN(j.why.text, outcomes[i].text);
     }
     job_free(&j);
+}
+
+Test(legacy, adaptive_pools_are_accepted_only_with_even_windows) {
+    use_stand_in();
+    static const char *const kernels[] = {
+        "adaptive_avg_pool/average", "adaptive_avg_pool_backward/average", "adaptive_max_pool/max",
+        "adaptive_max_pool_backward/max_deterministic"};
+    for (int size = 1; size <= 9; size++) {
+        for (int count = 1; count <= 10; count++) {
+            char text[100];
+            snprintf(text, sizeof text, "%s 2,2,4,%d output_size=2,%d", kernels[(size + count) % 4],
+                     size, count);
+            /* With one element over, each window overlaps the next by one. */
+            bool even = count <= size && size % count <= 1;
+            cr_expect_eq(check_in(AS_WRITTEN, text), even, "%s", text);
+        }
+    }
 }

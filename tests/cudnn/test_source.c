@@ -16,27 +16,57 @@ static void write_source(const char *text, FILE *out) {
     job_free(&j);
 }
 
-static void compile(sb_kernel_sink *sink, const sb_kernel *kernel, size_t size) {
+static const char *problem_for(const sb_kernel *kernel) {
+    static const char *const problems[][2] = {
+        {"adaptive", "2,3,8,8 output_size=2"},
+        {"pool", "2,3,8,8 kernel=2"},
+        {"conv", "2,3,8,8 kernel=2 out_channels=4"},
+        {"matmul", "2,8,16 n=8 dtype=2"},
+        {"batch_norm", "2,40"},
+        {"attention", "3,4,5,8 dtype=2 kv_heads=2 causal=1 has_bias=1"},
+        {"", "2,3,8,8"}};
+    int i = 0;
+    while (!strstr(kernel->op, problems[i][0])) {
+        i++;
+    }
+    return problems[i][1];
+}
+
+static FILE *program;
+
+static void add_source(sb_kernel_sink *sink, const sb_kernel *kernel, size_t size) {
     (void)sink;
     (void)size;
     char text[100];
-    snprintf(text, sizeof text, "%s/%s 2,3,8,8 %s", kernel->op, kernel->variant,
-             strstr(kernel->op, "pool") ? "kernel=2" : "");
-    char path[] = "/tmp/samebits-source-XXXXXX";
-    FILE *out = fdopen(mkstemp(path), "w");
-    cr_assert(out);
-    write_source(text, out);
-    fputs("int main(void) { return run_kernel(NULL, NULL, NULL); }\n", out);
-    fclose(out);
-    cr_expect_str_empty(shell(COMPILER " -std=c11 -pedantic -Wall -Wextra -Werror -fsyntax-only "
-                                       "-isystem '" CUDA_ROOT "/include' -x c %s",
-                              path));
-    unlink(path);
+    snprintf(text, sizeof text, "%s/%s %s", kernel->op, kernel->variant, problem_for(kernel));
+    /* In one file, since reading cuDNN's headers takes longer than all the rest. */
+    static int count;
+    count++;
+    fprintf(program,
+            "#define run_kernel run_%d\n#define cudnn_call_failed cudnn_%d\n#define "
+            "cuda_call_failed cuda_%d\n",
+            count, count, count);
+    write_source(text, program);
+    fprintf(program,
+            "int call_%d(void) { return run_kernel(NULL, NULL, NULL); }\n#undef run_kernel\n#undef "
+            "cudnn_call_failed\n#undef cuda_call_failed\n",
+            count);
 }
 
 Test(source, every_kernel_compiles_without_warnings) {
     use_graph_stand_in();
-    samebits_backend()->list(NULL, &(sb_kernel_sink){compile});
+    char path[] = "/tmp/samebits-source-XXXXXX";
+    program = fdopen(mkstemp(path), "w");
+    cr_assert(program);
+    samebits_backend()->list(NULL, &(sb_kernel_sink){add_source});
+    pretend_version(91400); /* which needs the true lengths for attention's gradient */
+    add_source(NULL, &(sb_kernel){"attention_backward", "default"}, 0);
+    add_source(NULL, &(sb_kernel){"conv", "engine1_k2=1"}, 0);
+    fclose(program);
+    cr_expect_str_empty(shell(COMPILER " -std=c11 -pedantic -Wall -Wextra -Werror -fsyntax-only "
+                                       "-isystem '" CUDA_ROOT "/include' -x c %s",
+                              path));
+    unlink(path);
 }
 
 /* The source with each run of white space as one space. Free it. */
@@ -70,6 +100,10 @@ Test(source, arguments_are_literal_and_exact) {
         {"dropout/default 8", "ready = true; } TRY_CUDA(cudaMemcpyAsync(states, seeded_states,"},
         {"dropout_backward/default 80", "y_desc, workspace, (char *)workspace + 512,"},
         {"reduce/reduce_tensor 8", "if (scratch_bytes > 40)"},
+        {"conv/fft 1,2,5,5 kernel=3 out_channels=4",
+         "conv_desc, CUDNN_CONVOLUTION_FWD_ALGO_FFT, workspace,"},
+        {"conv/engine1_k2=3 1,2,5,5 kernel=3 out_channels=4",
+         "CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, CUDNN_TYPE_INT64, 1, (int64_t[]){3})"},
         {"layer_norm/default 4,8", "(float[]){1e-05}"},
         {"layer_norm/default 4,8", "CUDNN_ATTR_ENGINE_GLOBAL_INDEX"},
         {"layer_norm/default 4,8", "cudnnBackendDestroyDescriptor(pack_desc)); return 0;"},

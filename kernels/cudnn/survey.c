@@ -1,0 +1,142 @@
+#include "kernels/cudnn/survey.h"
+
+/* Of each knob's values, how many are tried. */
+enum { MAX_VALUES = 8 };
+
+/* SPLIT_K and SPLIT_K_SLC: into how many parts a sum is cut. Some headers warn of the names. */
+enum { SPLIT_K = 0, SPLIT_K_SLICES = 17 };
+
+typedef struct {
+    cudnnBackendKnobType_t type;
+    int64_t low, high, step;
+} knob_range;
+
+typedef struct {
+    sb_arg engine;
+    int limit;
+    int range_count;
+    knob_range ranges[SB_MAX_KNOBS];
+    sb_survey *survey;
+    sb_message refusal; /* of the first setting that failed */
+} search;
+
+int64_t sb_engine_count(const sb_described *graph) {
+    int64_t count = 0;
+    sb_script *query = sb_script_new(NULL);
+    if (query) {
+        SB_GET(query, graph->descriptor, OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, INT64, 1, NULL,
+               SB_POINTER(&count));
+    }
+    sb_script_release(query);
+    return count;
+}
+
+static void read_ranges(sb_script *query, search *s) {
+    sb_arg knobs[SB_MAX_KNOBS];
+    int64_t count = 0;
+    SB_GET(query, s->engine, ENGINE_KNOB_INFO, BACKEND_DESCRIPTOR, SB_MAX_KNOBS, &count,
+           SB_BLANKS(query, KNOB_INFO, knobs, SB_MAX_KNOBS));
+    for (; s->range_count < count && s->range_count < SB_MAX_KNOBS; s->range_count++) {
+        sb_arg knob = knobs[s->range_count];
+        knob_range *range = &s->ranges[s->range_count];
+        SB_GET(query, knob, KNOB_INFO_TYPE, KNOB_TYPE, 1, NULL, SB_POINTER(&range->type));
+        SB_GET(query, knob, KNOB_INFO_MINIMUM_VALUE, INT64, 1, NULL, SB_POINTER(&range->low));
+        SB_GET(query, knob, KNOB_INFO_MAXIMUM_VALUE, INT64, 1, NULL, SB_POINTER(&range->high));
+        SB_GET(query, knob, KNOB_INFO_STRIDE, INT64, 1, NULL, SB_POINTER(&range->step));
+        range->step = range->step > 0 ? range->step : 1;
+    }
+}
+
+/* Adds a setting if there is room, it is new and cuDNN accepts it. */
+static bool consider(search *s, const sb_engine *setting) {
+    sb_survey *survey = s->survey;
+    bool wanted = survey->count < s->limit;
+    for (int i = 0; wanted && i < survey->count; i++) {
+        wanted = !sb_same_engine(&survey->settings[i], setting);
+    }
+    if (!wanted) {
+        return false;
+    }
+    sb_script *query = sb_script_new(NULL);
+    if (query) {
+        sb_add_config(query, s->engine, setting);
+    }
+    sb_message why;
+    if (sb_end_query(query, s->refusal.text[0] ? &why : &s->refusal) != SB_OK) {
+        return false;
+    }
+    survey->settings[survey->count++] = *setting;
+    return true;
+}
+
+/* Adds up to `wanted` settings that differ from `base` in one knob. The lowest value is the
+ * likeliest to be the engine's default, so it comes last. */
+static void vary(search *s, sb_engine base, const knob_range *range, int wanted) {
+    int64_t values = (range->high - range->low) / range->step + 1;
+    values = values < MAX_VALUES ? values : MAX_VALUES;
+    for (int64_t i = 1; i <= values && wanted > 0; i++) {
+        wanted -= sb_set_knob(&base, range->type, range->low + i % values * range->step) &&
+                  consider(s, &base);
+    }
+}
+
+static void consider_proposals(search *s, const sb_proposals *proposals, int64_t index, int until) {
+    for (int i = 0; proposals && i < proposals->count && s->survey->count < until; i++) {
+        if (proposals->items[i].engine.index == index) {
+            consider(s, &proposals->items[i].engine);
+        }
+    }
+}
+
+static void choose(search *s, const sb_proposals *proposals, int64_t index) {
+    sb_survey *survey = s->survey;
+    consider_proposals(s, proposals, index, 1);
+    if (survey->count == 0) {
+        consider(s, &(sb_engine){.index = index});
+    }
+    for (int k = 0; k < s->range_count && survey->count == 0; k++) {
+        vary(s, (sb_engine){.index = index}, &s->ranges[k], 1);
+    }
+    if (survey->count == 0) {
+        return;
+    }
+    for (int k = 0; k < s->range_count; k++) {
+        if ((int)s->ranges[k].type == SPLIT_K || (int)s->ranges[k].type == SPLIT_K_SLICES) {
+            vary(s, survey->settings[0], &s->ranges[k], 1);
+        }
+    }
+    consider_proposals(s, proposals, index, s->limit);
+    for (int k = 0; k < s->range_count; k++) {
+        vary(s, survey->settings[0], &s->ranges[k], 1);
+    }
+}
+
+sb_status sb_survey_engine(const sb_described *graph, const sb_problem *problem,
+                           const sb_proposals *proposals, int64_t index, sb_survey *survey,
+                           sb_message *why) {
+    *survey = (sb_survey){0};
+    search s = {.survey = survey};
+    sb_script *query = sb_script_new(NULL);
+    if (query) {
+        s.engine = sb_add_engine(query, graph->descriptor, index);
+        survey->notes = sb_read_notes(query, s.engine);
+        read_ranges(query, &s);
+    }
+    if (query && query->status == SB_OK) {
+        bool single = survey->notes.compiles || sb_objection(problem, survey->notes);
+        s.limit = single ? 1 : SB_MAX_SETTINGS;
+        choose(&s, proposals, index);
+        if (survey->count == 0) {
+            SB_DECLINE(query, "%s", s.refusal.text);
+        }
+    }
+    double combinations = 1;
+    for (int k = 0; k < s.range_count; k++) {
+        int64_t values = (s.ranges[k].high - s.ranges[k].low) / s.ranges[k].step + 1;
+        combinations *= (double)values;
+    }
+    survey->skipped = combinations > survey->count ? combinations - survey->count : 0;
+    /* Whatever the status, an engine that cannot be configured has only declined. */
+    sb_status status = sb_end_query(query, why);
+    return status == SB_ERROR ? SB_UNSUPPORTED : status;
+}
