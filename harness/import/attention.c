@@ -5,6 +5,8 @@
  *              dq = matmul(dS, k);  dk = matmul(dS^T, q) */
 #include "harness/import/call.h"
 
+#include <strings.h>
+
 /* Longer than any real chain of operations; a damaged graph may have a cycle. */
 enum { LONGEST_CHAIN = 32 };
 
@@ -194,7 +196,7 @@ void sb_convert_sdpa(sb_logged_call *call, const sb_field *from, const char *op)
     for (const sb_field *field = from->child; field != NULL; field = field->next) {
         bool known = false;
         for (size_t i = 0; i < SB_COUNT(places); i++) {
-            known |= strcmp(field->name, places[i][0]) == 0;
+            known |= strcasecmp(field->name, places[i][0]) == 0;
         }
         if (!known && (sb_is_tensor(field) || sb_name_operation(field->child).text[0] != '\0')) {
             sb_leave_out(call, "attention's %.40s", field->name);

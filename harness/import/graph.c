@@ -124,6 +124,10 @@ static void take_math(sb_logged_call *call, const sb_field *engine) {
 static void convert_operation(sb_logged_call *call, const sb_field *engine,
                               const sb_field *operation) {
     const sb_conversion *conversion = conversion_of(operation);
+    if (operation->child == NULL) {
+        sb_refuse_call(call, "%s, whose tensors this cuDNN does not log", conversion->name);
+        return;
+    }
     conversion->convert(call, operation, conversion->op);
     sb_check_scaling(call, operation);
     take_math(call, engine);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 /* Attention's backward graph, the largest record seen, has about 1,000 fields. */
@@ -227,7 +228,7 @@ const sb_field *sb_child(const sb_field *parent, const char *names) {
     while (parent != NULL && *names != '\0') {
         size_t length = strcspn(names, " ");
         for (const sb_field *field = parent->child; field != NULL; field = field->next) {
-            if (strncmp(field->name, names, length) == 0 && field->name[length] == '\0') {
+            if (strncasecmp(field->name, names, length) == 0 && field->name[length] == '\0') {
                 return field;
             }
         }

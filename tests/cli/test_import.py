@@ -213,6 +213,12 @@ def test_what_cannot_be_converted_is_counted_by_reason(sb, source, old, new, rea
     assert summary.endswith("1 case from 1 call; 3 not converted\n")
 
 
+def test_an_operation_that_cudnn_logs_without_its_tensors_is_named(sb):
+    bare = "SDPA_BWD_DESCRIPTOR; val=NOT_IMPLEMENTED;\n"
+    log = re.sub(r"MATMUL_DESCRIPTOR:\n(i! {25}.*\n)+", bare, record(*MATMUL))
+    assert "1  SDPA_BWD, whose tensors this cuDNN does not log" in convert(sb, log, code=3)[1]
+
+
 def test_a_launchers_prefixes_and_the_programs_own_output_change_nothing(sb):
     log = read("resnet.log")
     lines = [f"[rank0]: {line}\r\nloss é 0.25! \0\n" for line in log.splitlines()]
