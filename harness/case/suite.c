@@ -297,6 +297,8 @@ static void load_file(loader *l, const char *path, bool regular) {
             load_item(l, &(file_item){object, sweep, number}, &mistakes);
         }
         cJSON_Delete(sweep);
+        cJSON_Delete(object->child); /* the next entries take its memory */
+        object->child = NULL;
     }
     add_errors(l, &mistakes);
     cJSON_Delete(root);

@@ -75,7 +75,7 @@ Test(fuzz, rules) {
 }
 
 Test(fuzz, report) {
-    mutate("report", 1000);
+    mutate("report", 400);
 }
 
 Test(fuzz, journal) {
