@@ -100,15 +100,17 @@ static void list_engines(const sb_problem *problem, sb_kernel model, sb_kernel_s
     sb_script_release(script);
 }
 
-static sb_effort least_effort(const sb_method *how) {
-    return how->traits & SB_COMPILES ? SB_EFFORT_FULL
-           : how->traits & SB_NEWER  ? newer_methods_from
-                                     : SB_EFFORT_SMOKE;
+static bool is_offered(const sb_method *how, const sb_problem *problem) {
+    sb_effort least = how->traits & SB_COMPILES ? SB_EFFORT_FULL
+                      : how->traits & SB_NEWER  ? newer_methods_from
+                                                : SB_EFFORT_SMOKE;
+    return strcmp(how->op, problem->op) == 0 && problem->effort >= least &&
+           (!how->adds_something || problem->wanted_variant || how->adds_something(problem));
 }
 
 static void list(const sb_problem *problem, sb_kernel_sink *sink) {
     for (const sb_method *how = sb_methods; how->op; how++) {
-        if (problem && (strcmp(how->op, problem->op) != 0 || problem->effort < least_effort(how))) {
+        if (problem && !is_offered(how, problem)) {
             continue;
         }
         sb_kernel kernel = {.op = how->op,

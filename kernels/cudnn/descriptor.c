@@ -18,6 +18,9 @@ static const struct {
     [CUDNN_TYPE_CONVOLUTION_MODE] = {"cudnnConvolutionMode_t", SB_INTS},
     [CUDNN_TYPE_POINTWISE_MODE] = {"cudnnPointwiseMode_t", SB_INTS},
     [CUDNN_TYPE_REDUCTION_OPERATOR_TYPE] = {"cudnnReduceTensorOp_t", SB_INTS},
+    [CUDNN_TYPE_RESAMPLE_MODE] = {"cudnnResampleMode_t", SB_INTS},
+    [CUDNN_TYPE_PADDING_MODE] = {"cudnnPaddingMode_t", SB_INTS},
+    [CUDNN_TYPE_NAN_PROPOGATION] = {"cudnnNanPropagation_t", SB_INTS},
     [CUDNN_TYPE_NORM_MODE] = {"cudnnBackendNormMode_t", SB_INTS},
     [CUDNN_TYPE_NORM_FWD_PHASE] = {"cudnnBackendNormFwdPhase_t", SB_INTS},
 };

@@ -21,11 +21,15 @@ sb_translator sb_cudnn_batch_norm, sb_cudnn_batch_norm_backward;
 typedef void sb_graph_translator(sb_graph *graph, const sb_problem *problem, sb_arg mode,
                                  sb_plan *plan);
 
+sb_graph_translator sb_cudnn_pool_graph;
 sb_graph_translator sb_cudnn_conv_graph;
 sb_graph_translator sb_cudnn_matmul;
 sb_graph_translator sb_cudnn_norm, sb_cudnn_norm_backward;
 sb_graph_translator sb_cudnn_batch_norm_graph, sb_cudnn_batch_norm_backward_graph;
 sb_graph_translator sb_cudnn_attention, sb_cudnn_attention_backward;
+
+/* Whether a pool's pads differ between the sides, counting ceil mode's overhang. */
+bool sb_has_unequal_pads(const sb_problem *problem);
 
 /* A mode of attention's gradient, for which cuDNN has no enum. */
 enum { SB_DETERMINISTIC = 1 };

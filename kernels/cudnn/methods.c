@@ -23,6 +23,11 @@ const sb_method sb_methods[] = {
     PAIR("max_pool", "max_deterministic", 0, sb_cudnn_pool, CUDNN_POOLING_MAX_DETERMINISTIC),
     /* count_include_pad switches this to the other average mode. */
     PAIR("avg_pool", "average", 0, sb_cudnn_pool, CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING),
+    {"max_pool", "default", SB_COMPILES | SB_ENGINES,
+     GRAPH(sb_cudnn_pool_graph, CUDNN_RESAMPLE_MAXPOOL), .adds_something = sb_has_unequal_pads},
+    {"avg_pool", "default", SB_COMPILES | SB_ENGINES,
+     GRAPH(sb_cudnn_pool_graph, CUDNN_RESAMPLE_AVGPOOL_EXCLUDE_PADDING),
+     .adds_something = sb_has_unequal_pads},
     PAIR("adaptive_max_pool", "max", SB_NEWER, sb_cudnn_pool, CUDNN_POOLING_MAX),
     PAIR("adaptive_max_pool", "max_deterministic", SB_NEWER, sb_cudnn_pool,
          CUDNN_POOLING_MAX_DETERMINISTIC),

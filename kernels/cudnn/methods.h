@@ -18,6 +18,7 @@ typedef struct {
     sb_translator *translate; /* one of these two */
     sb_graph_translator *describe;
     const char *mode_name;
+    bool (*adds_something)(const sb_problem *problem); /* if set, it is offered only then */
 } sb_method;
 
 /* Ends with a NULL op. */

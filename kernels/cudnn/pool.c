@@ -129,3 +129,67 @@ void sb_cudnn_pool_backward(sb_script *script, const sb_problem *problem, sb_arg
             y_desc, y.data, y_desc, dy.data, x_desc, x.data, sb_scalar(script, problem->dtype, 0),
             x_desc, dx.data);
 }
+
+/* The graph API, whose pads may differ between the sides. Ceil mode is more padding at the end. */
+
+static sb_image_windows with_overhang(const sb_problem *problem) {
+    sb_image_windows w = sb_image_windows_of(problem);
+    sb_view x = image(problem, "x");
+    sb_view y = image(problem, "y");
+    for (int s = 0; s < w.count; s++) {
+        int64_t needed =
+            (y.sizes[2 + s] - 1) * w.stride[s] + w.kernel[s] - w.begin[s] - x.sizes[2 + s];
+        w.end[s] = needed > w.end[s] ? needed : w.end[s];
+    }
+    return w;
+}
+
+bool sb_has_unequal_pads(const sb_problem *problem) {
+    sb_image_windows w = with_overhang(problem);
+    return memcmp(w.begin, w.end, sizeof w.begin) != 0;
+}
+
+static sb_arg add_resampling(sb_graph *graph, const sb_problem *problem, sb_arg mode) {
+    sb_image_windows w = with_overhang(problem);
+    sb_image_windows written = sb_image_windows_of(problem);
+    for (int s = 0; s < w.count; s++) {
+        if (w.kernel[s] > 1 && w.dilation[s] > 1) {
+            SB_DECLINE(graph->script, "cuDNN's pooling has no dilation");
+        } else if (counts_padding(problem) && w.end[s] != written.end[s]) {
+            SB_DECLINE(graph->script,
+                       "cuDNN has no ceil mode, and would count the overhang as padding");
+        }
+    }
+    sb_script *setup = graph->setup;
+    sb_arg how = SB_BACKEND(setup, RESAMPLE, "resample");
+    SB_SET_VALUE(setup, how, RESAMPLE_MODE, RESAMPLE_MODE,
+                 counts_padding(problem) ? SB_ENUM(CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING) : mode);
+    SB_SET_VALUE(setup, how, RESAMPLE_COMP_TYPE, DATA_TYPE,
+                 sb_cudnn_dtype(problem->dtype == SB_F64 ? SB_F64 : SB_F32));
+    SB_SET_VALUE(setup, how, RESAMPLE_NAN_PROPAGATION, NAN_PROPOGATION,
+                 SB_ENUM(CUDNN_PROPAGATE_NAN));
+    SB_SET_VALUE(setup, how, RESAMPLE_PADDING_MODE, PADDING_MODE,
+                 mode.integer == CUDNN_RESAMPLE_MAXPOOL ? SB_ENUM(CUDNN_NEG_INF_PAD)
+                                                        : SB_ENUM(CUDNN_ZERO_PAD));
+    SB_SET_VALUE(setup, how, RESAMPLE_SPATIAL_DIMS, INT64, SB_INT(w.count));
+    SB_SET_INTEGERS(setup, how, RESAMPLE_WINDOW_DIMS, w.kernel, w.count);
+    SB_SET_INTEGERS(setup, how, RESAMPLE_STRIDES, w.stride, w.count);
+    SB_SET_INTEGERS(setup, how, RESAMPLE_PRE_PADDINGS, w.begin, w.count);
+    SB_SET_INTEGERS(setup, how, RESAMPLE_POST_PADDINGS, w.end, w.count);
+    SB_CALL(setup, cudnnBackendFinalize, how);
+    return how;
+}
+
+void sb_cudnn_pool_graph(sb_graph *graph, const sb_problem *problem, sb_arg mode, sb_plan *plan) {
+    (void)plan;
+    sb_view x = image(problem, "x");
+    sb_view y = image(problem, "y");
+    sb_require_no_overlap(graph->script, &y);
+    sb_script *setup = graph->setup;
+    sb_arg operation = SB_BACKEND(setup, OPERATION_RESAMPLE_FWD, "operation");
+    SB_SET(setup, operation, OPERATION_RESAMPLE_FWD_DESC, add_resampling(graph, problem, mode));
+    SB_SET(setup, operation, OPERATION_RESAMPLE_FWD_XDESC, sb_graph_tensor(graph, &x));
+    SB_SET(setup, operation, OPERATION_RESAMPLE_FWD_YDESC, sb_graph_tensor(graph, &y));
+    sb_graph_add(graph, operation);
+    graph->errata.operation = "Resample_fwd";
+}

@@ -180,6 +180,39 @@ CONVOLUTION(conv, FORWARD, X, W, Y, y)
 CONVOLUTION(conv_data, BWD_DATA, DX, W, DY, x)
 CONVOLUTION(conv_filter, BWD_FILTER, X, DW, DY, w)
 
+static void resample(const void *operation) {
+    const void *how = *PART(operation, RESAMPLE_FWD_DESC);
+    cudnnResampleMode_t mode = *RECORDED(cudnnResampleMode_t, how, RESAMPLE_MODE);
+    bool max = mode == CUDNN_RESAMPLE_MAXPOOL;
+    cr_assert_eq(*RECORDED(int, how, RESAMPLE_PADDING_MODE),
+                 max ? CUDNN_NEG_INF_PAD : CUDNN_ZERO_PAD);
+    const int64_t *window = RECORDED(int64_t, how, RESAMPLE_WINDOW_DIMS);
+    const int64_t *stride = RECORDED(int64_t, how, RESAMPLE_STRIDES);
+    const int64_t *pads = RECORDED(int64_t, how, RESAMPLE_PRE_PADDINGS);
+    array x = TENSOR(operation, RESAMPLE_FWD_XDESC);
+    array y = TENSOR(operation, RESAMPLE_FWD_YDESC);
+    int64_t plane = x.count / (x.t.shape[0] * x.t.shape[1]);
+    for (int64_t i = 0; i < y.count; i++) {
+        double result = max ? -INFINITY : 0;
+        int64_t taps = 0;
+        int64_t first = (coordinate(&y, i, 0) * y.t.shape[1] + coordinate(&y, i, 1)) * plane;
+        for (int64_t k = first; k < first + plane; k++) {
+            bool inside = true;
+            for (int s = 0; s < x.t.rank - 2; s++) {
+                int64_t tap =
+                    coordinate(&x, k, 2 + s) + pads[s] - coordinate(&y, i, 2 + s) * stride[s];
+                inside = inside && tap >= 0 && tap < window[s];
+            }
+            taps += inside;
+            result = !inside ? result : max ? fmax(result, get(&x, k)) : result + get(&x, k);
+        }
+        if (mode == CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING) {
+            taps = window[0] * window[1] * (x.t.rank == 5 ? window[2] : 1);
+        }
+        put(&y, i, max ? result : result / (double)taps);
+    }
+}
+
 /* The shapes decide what is computed, so the mode must agree with them. */
 static void check_mode(const norm *n, const cudnnBackendNormMode_t *mode) {
     cr_assert_eq(*mode == CUDNN_RMS_NORM, !n->mean.data);
@@ -231,6 +264,7 @@ void interpret(const void *graph, const void *variant_pack) {
         {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, conv},
         {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, conv_data},
         {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, conv_filter},
+        {CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC, resample},
         {CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, norm_forward},
         {CUDNN_ATTR_OPERATION_NORM_BWD_XDESC, norm_backward},
     };

@@ -16,7 +16,7 @@ stand_in = static_library(
   pic: true,
 )
 
-# tests/cli/test_engines.py loads this.
+# tests/cli/test_cudnn.py loads this.
 shared_module(
   'host_backend',
   'host_backend.c',

@@ -77,6 +77,11 @@ Test(engines, the_smoke_tier_gets_no_numbered_engine_and_compiles_only_layer_nor
     cr_expect_eq(list("attention/default 1,1,3,8 dtype=2", SB_EFFORT_SMOKE, NULL)->count, 0);
     cr_expect_eq(list("layer_norm/default 4,8", SB_EFFORT_SMOKE, NULL)->count, 1);
     cr_expect_gt(count_of(list("layer_norm/default 4,8", SB_EFFORT_FULL, NULL), "engine"), 0);
+    cr_expect_eq(count_of(list("max_pool/max 1,8,6,6 kernel=2", SB_EFFORT_FULL, NULL), "default"),
+                 0);
+    cr_expect_eq(count_of(list("max_pool/max 1,8,6,7 kernel=2 ceil_mode=1", SB_EFFORT_FULL, NULL),
+                          "default"),
+                 1);
     const char *wanted = "engine1_k2=4_k3=1";
     cr_expect_eq(count_of(list("conv/default " LAYER, SB_EFFORT_TRIAGE, wanted), wanted), 1);
 }
@@ -218,7 +223,8 @@ Test(engines, cudnn_rejects_no_shipped_case_as_malformed) {
     use_graph_stand_in();
     static const char *const files[] = {CASES "/conv.json",      CASES "/matmul.json",
                                         CASES "/attention.json", CASES "/batch_norm.json",
-                                        CASES "/rms_norm.json",  CASES "/adaptive_pool.json"};
+                                        CASES "/rms_norm.json",  CASES "/adaptive_pool.json",
+                                        CASES "/pool.json"};
     sb_suite suite = {0};
     cr_assert(sb_suite_load(&suite, files, sizeof files / sizeof *files));
     planner p = {{plan_one}};

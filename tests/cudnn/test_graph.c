@@ -117,3 +117,17 @@ Test(graph, each_refusal_gives_its_reason) {
     cr_expect_eq(job_prepare(&j), SB_UNSUPPORTED);
     EXPECT_IN(j.why.text, "16-byte alignment, and bias has 8");
 }
+
+Test(graph, pools_with_unequal_pads_match_the_reference) {
+    use_graph_stand_in();
+    static const char *const problems[] = {
+        "max_pool/default 2,8,6,7 kernel=3 stride=2 ceil_mode=1",
+        "max_pool/default 2,8,9 kernel=3 stride=1 pads=0,1 dtype=2",
+        "avg_pool/default 2,8,6,7 kernel=3 stride=2 pads=1,0,0,1",
+        "avg_pool/default 2,8,6,7 kernel=3 stride=2 ceil_mode=1 count_include_pad=0"};
+    for (size_t i = 0; i < sizeof problems / sizeof *problems; i++) {
+        cr_expect(check_in(CHANNELS_LAST, problems[i]), "%s", problems[i]);
+    }
+    expect_declined("avg_pool/default 2,8,6,7 kernel=3 stride=2 ceil_mode=1", "count the overhang");
+    expect_declined("max_pool/default 2,8,6,7 kernel=2 dilation=2", "no dilation");
+}

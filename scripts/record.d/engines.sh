@@ -1,0 +1,57 @@
+# shellcheck shell=bash disable=SC2154
+# The parts of scripts/record behind docs/repeatability.md, which scripts/summarize_engines.py prints.
+# ENGINES_OPTIONS, such as "--jobs 8 --op conv*", goes to each run of the full tier.
+
+# engines_run NAME ARGS...
+engines_run() {
+    local options
+    read -ra options <<<"${ENGINES_OPTIONS-}"
+    keep "$1" run --backend cudnn --tier full "${options[@]}" "${@:2}"
+}
+
+# on_both NAME ARGS...: under the default install, and under $OTHER_CUDNN if that is set.
+on_both() {
+    keep "$@"
+    if [[ -n ${OTHER_CUDNN-} ]]; then
+        keep "$1-other" "${@:2}" --cudnn "$OTHER_CUDNN"
+    fi
+}
+
+# Every kernel but the numbered engines: a short first trial.
+part_engines_named() {
+    engines_run named-kernels --kernel 'cudnn/[!e]*'
+}
+
+part_engines_this() {
+    engines_run engines
+}
+
+part_engines_other() {
+    engines_run engines-other --cudnn "${OTHER_CUDNN:?name a second install}"
+}
+
+# The algorithms that NVIDIA documents as varying, beside one that should not, and a reproducer.
+part_engines_varying() {
+    local cases=$root/scripts/record.d/engines_varying.json
+    keep varying run "$cases" --backend cudnn --kernel 'cudnn/algo*' --tier full
+    reproduce varying-triage varying-data/shape=8x16x28x28 "$cases" --backend cudnn \
+        --kernel cudnn/algo0
+}
+
+part_engines_attention() {
+    on_both attention run --backend cudnn --tier full --filter 'public-attention-*'
+}
+
+part_engines_bench() {
+    keep contraction bench "$root/bench/contraction.json" --backend cuda,cudnn --tier full
+}
+
+part_engines() {
+    part_engines_varying
+    part_engines_attention
+    part_engines_bench
+    part_engines_this
+    if [[ -n ${OTHER_CUDNN-} ]]; then
+        part_engines_other
+    fi
+}

@@ -1,0 +1,100 @@
+"""The cudnn backend under the harness, on host stand-ins; and the page made from its reports."""
+
+import subprocess
+import sys
+
+import pytest
+from made_up import declined, finding, race, report, result
+
+CONV = {"op": "conv", "shape": [1, 2, 4, 5], "params": {"out_channels": 3, "kernel": 2}}
+
+
+@pytest.fixture
+def stand_in(sb):
+    plugin = sb.program.parent / "tests/cudnn/host_backend.so"
+    if not plugin.exists():
+        pytest.skip("built without cuDNN's headers")
+
+    def run(*args, **options):
+        quick = ["--repeat=2", "--checks=core"]
+        outcome = sb.run(sb.cases(CONV), "--plugin", plugin, *quick, *args, **options)
+        [backend] = outcome.report["environment"]["backends"]
+        if backend["state"] == "absent":
+            pytest.skip(backend["reason"])
+        return outcome
+
+    return run
+
+
+@pytest.mark.slow
+def test_each_engine_is_a_kernel_and_only_a_failing_one_gets_an_errata_rule(stand_in):
+    outcome = stand_in("--tier=full", env={"STAND_IN_FAULT": "engine1"})
+    assert outcome.code == 1, outcome.text
+    [failed] = [r for r in outcome.results if r["status"] == "fail" or "errata" in r]
+    assert failed["kernel"] == "stand_in/engine1"
+    assert failed["engine"]["index"] == failed["errata"]["engine"] == 1
+    assert failed["errata"]["input_shape"] == CONV["shape"]
+    assert failed["engine"]["settings_skipped"] > 0
+    assert outcome.result(kernel="stand_in/fft")["precision"] == ["fft"]
+    assert "TENSOR_CORE" not in outcome.result(kernel="stand_in/default")["engine"]["notes"]
+    assert any("TF32" in r.get("reason", "") for r in outcome.results)
+
+
+@pytest.mark.slow
+def test_a_setting_beyond_the_cap_can_be_named_in_the_smoke_tier(stand_in):
+    outcome = stand_in("--kernel=stand_in/engine1_k2=4_k3=1")
+    assert outcome.code == 0, outcome.text
+    [only] = outcome.results
+    assert only["engine"]["knobs"] == {"TILE_SIZE": 4, "USE_TEX": 1}
+
+
+def summarize(sb, *reports):
+    names = [sb.write(f"{i}.json", content) for i, content in enumerate(reports)]
+    command = [sys.executable, "-B", sb.root / "scripts/summarize_engines.py", *names]
+    return subprocess.run(command, cwd=sb.folder, capture_output=True, text=True, check=False)
+
+
+def test_the_page_tells_kept_promises_from_broken_ones(sb):
+    one_query = "public-attention-backward-one-query"
+    first = report(
+        result("a", "cudnn/engine10"),
+        result("a", "cudnn/engine9"),
+        result("a", "cudnn/engine5"),
+        result("a", "cudnn/engine5_k2=1", findings=[race(3)]),
+        result("a", "cudnn/algo0", promises=[], escalation=[{"distinct": 2}]),
+        result("a", "cudnn/algo3", promises=[]),
+        result("a", "cudnn/gemm", runs=1),
+        result("a", "cuda/tiles"),
+        declined("a", "cudnn/fft"),
+        result(one_query, op="attention_backward", findings=[finding(known="a <b> | *c*")]),
+    )
+    newer = report(result(one_query, op="attention_backward"), environment={"cudnn": "9.19.0"})
+    old, new = summarize(sb, first, newer).stdout.split("cuDNN 9.19.0")
+    assert "| `conv` | `engine5` | **labelled deterministic, seen to vary** | 1 | 2 |" in old
+    assert "| `conv` | `algo0` | varies, as documented | 1 | 1 |" in old
+    assert "| `conv` | `algo3` | may vary, but was not seen to | 0 | 1 |" in old
+    assert "| `conv` | `engine9`, `engine10` | repeats | 0 | 2 |" in old
+    assert not any(name in old for name in ("tiles", "fft", "gemm"))
+    assert "| `engine5` | `nondeterministic` | new; likely cause: unknown | 1 | `a` |" in old
+    assert r"a \<b\> \| \*c\*" in old
+    assert "length-704` | did not run" in old
+    assert "one-query` | **wrong** on `default`" in old
+    assert "one-query` | not reproduced on `default`" in new
+    assert "None was found." in new
+
+
+def test_speed_is_set_against_plain_f32_alone(sb):
+    times = report(
+        result(kernel="cuda/tiles", milliseconds=4),
+        result(kernel="cudnn/gemm", milliseconds=3),
+        result(kernel="cudnn/winograd", milliseconds=1, precision=["winograd"]),
+        command="bench",
+    )
+    assert "| `a` | 4 | 3 | `gemm` | 0.75 |" in summarize(sb, times).stdout
+
+
+@pytest.mark.parametrize("content", ["{", "[]", report(declined())])
+def test_no_page_is_made_of_a_report_without_cudnn_results(sb, content):
+    outcome = summarize(sb, content)
+    assert (outcome.returncode, outcome.stdout) == (2, "")
+    assert "0.json is not a report to summarize" in outcome.stderr
