@@ -2,15 +2,27 @@
 
 #include <stdlib.h>
 
+enum { PARALLEL_FROM = 1 << 20 };
+
 static bool allocate(sb_array *array) {
     array->data = malloc(sb_array_bytes(array) + 1);
     return array->data != NULL;
 }
 
-bool sb_array_init(sb_array *array, const sb_tensor *like, sb_dtype dtype) {
+static void describe(sb_array *array, const sb_tensor *like, sb_dtype dtype) {
     *array = (sb_array){.dtype = dtype, .rank = like->rank, .count = sb_element_count(like)};
     memcpy(array->shape, like->shape, sizeof array->shape);
+}
+
+bool sb_array_init(sb_array *array, const sb_tensor *like, sb_dtype dtype) {
+    describe(array, like, dtype);
     return allocate(array);
+}
+
+bool sb_array_init_zero(sb_array *array, const sb_tensor *like) {
+    describe(array, like, like->dtype);
+    array->data = calloc(sb_array_bytes(array) + 1, 1);
+    return array->data != NULL;
 }
 
 bool sb_array_copy(sb_array *copy, const sb_array *array) {
@@ -89,6 +101,9 @@ static void transfer(const sb_tensor *tensor, char *to, const char *from, bool t
     }
     int64_t length = tensor->shape[tensor->rank - 1];
     int64_t stride = tensor->strides[tensor->rank - 1];
+    /* Where elements share memory, the last in logical order has to win. */
+    bool parallel = count >= PARALLEL_FROM && !to_strided;
+#pragma omp parallel for schedule(static) if (parallel)
     for (int64_t first = 0; first < count; first += length) {
         int64_t offset = sb_element_offset(tensor, first);
         if (to_strided) {

@@ -2,6 +2,7 @@
 #include "reference/attention.h"
 #include "reference/mistakes.h"
 #include "reference/ops.h"
+#include "reference/part.h"
 #include "reference/shape.h"
 
 #include <inttypes.h>
@@ -102,6 +103,28 @@ static double multiply_adds(const sb_spec *spec) {
     return scores * (double)(q[3] + 8) * (spec->op->forward != NULL ? 5 : 2);
 }
 
+/* dk and dv need every query of their group, and a causal row's place decides what it sees. */
+static void crop(const sb_spec *whole, const sb_slab *wanted, sb_part *part) {
+    bool backward = whole->op->forward != NULL;
+    int64_t members = whole->shape[1] / whole->params[SB_KV_HEADS].ints[0];
+    int64_t first_group = wanted->first[1] / members;
+    int64_t groups = (wanted->first[1] + wanted->size[1] - 1) / members + 1 - first_group;
+    sb_slab heads = *wanted;
+    if (backward || groups > 1) {
+        heads.first[1] = first_group * members;
+        heads.size[1] = groups * members;
+    }
+    sb_crop_dim(part, &heads, 1);
+    if (!backward && !whole->params[SB_CAUSAL].ints[0]) {
+        sb_crop_dim(part, wanted, 2);
+    }
+    part->spec.params[SB_KV_HEADS].ints[0] = groups;
+    for (const char *const *name = (const char *const[]){"k", "v", NULL}; *name != NULL; name++) {
+        sb_set_origin(part, *name, 1, first_group);
+        sb_set_origin(part, *name, 2, 0);
+    }
+}
+
 const sb_op sb_attention_op = {
     .name = "attention",
     .doc = "y = softmax(scale * q k^T + bias) v, for each head. A row with every key masked is 0.",
@@ -111,6 +134,7 @@ const sb_op sb_attention_op = {
     .evaluate = evaluate,
     .mistakes = &sb_attention_mistakes,
     .multiply_adds = multiply_adds,
+    .crop = crop,
 };
 
 const sb_op sb_attention_backward_op = {
@@ -124,4 +148,5 @@ const sb_op sb_attention_backward_op = {
     .evaluate = evaluate,
     .mistakes = &sb_attention_mistakes,
     .multiply_adds = multiply_adds,
+    .crop = crop,
 };

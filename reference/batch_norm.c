@@ -5,6 +5,7 @@
 #include "reference/moments.h"
 #include "reference/norm.h"
 #include "reference/ops.h"
+#include "reference/part.h"
 #include "reference/shape.h"
 
 /* clang-format off */
@@ -38,9 +39,11 @@ static const sb_tensor_info backward_tensors[] = {
     {0},
 };
 
+static const char *const training_aliases[] = {"training_mode", NULL};
+
 static const sb_param_info params[] = {
     {"training", SB_PARAM_FLAG, "normalise by the batch's statistics, not the running ones", "true",
-     .fallback = 1, .cause = "ignored_input"},
+     .aliases = training_aliases, .fallback = 1, .cause = "ignored_input"},
     {"momentum", SB_PARAM_REAL, "the batch's share in the new statistics", "0.1", .fallback = 0.1,
      .high = 1},
     SB_EPS_PARAM,
@@ -80,6 +83,13 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     }
     spec->facts[SB_RUNNING_VAR].positive = true;
     return true;
+}
+
+static void crop(const sb_spec *whole, const sb_slab *wanted, sb_part *part) {
+    part->spec.shape[1] = wanted->size[1];
+    for (int t = 0; t < whole->tensor_count; t++) {
+        part->origin[t][whole->tensors[t].rank > 1] = wanted->first[1];
+    }
 }
 
 typedef struct {
@@ -247,6 +257,7 @@ const sb_op sb_batch_norm_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = evaluate,
+    .crop = crop,
     .also_right = skips_an_empty_batch,
     .mistakes = &sb_batch_norm_mistakes,
 };
@@ -261,5 +272,6 @@ const sb_op sb_batch_norm_backward_op = {
     .params = params,
     .resolve = resolve,
     .evaluate = evaluate,
+    .crop = crop,
     .mistakes = &sb_batch_norm_mistakes,
 };

@@ -1,6 +1,7 @@
 /* conv and its two gradients. */
 #include "reference/dot.h"
 #include "reference/ops.h"
+#include "reference/part.h"
 #include "reference/rows.h"
 #include "reference/shape.h"
 #include "reference/window.h"
@@ -132,6 +133,75 @@ static double multiply_adds(const sb_spec *spec) {
 static int exact_limit(const sb_spec *spec, sb_dtype accumulator) {
     conv_job job = job_for(spec);
     return sb_exact_limit_of_dot(spec, accumulator, length_of(&job));
+}
+
+/* A run of filters or of input channels within one group, or else whole groups. */
+static void crop_channels(const conv_job *job, const sb_slab *wanted, sb_part *part) {
+    bool of_inputs = job->direction == DATA;
+    int dim = job->direction == FILTER ? 0 : 1;
+    int64_t members = of_inputs ? job->inputs : job->filters;
+    int64_t group = wanted->first[dim] / members;
+    int64_t groups = (wanted->first[dim] + wanted->size[dim] - 1) / members + 1 - group;
+    /* The first channel within the group, and how many of each group's. */
+    int64_t inputs[] = {0, job->inputs};
+    int64_t filters[] = {0, job->filters};
+    if (groups == 1) {
+        int64_t *cut = of_inputs ? inputs : filters;
+        cut[0] = wanted->first[dim] % members;
+        cut[1] = wanted->size[dim];
+    }
+    if (groups == 1 && job->direction == FILTER) {
+        inputs[0] = wanted->first[1];
+        inputs[1] = wanted->size[1];
+    }
+    part->spec.shape[1] = groups * inputs[1];
+    part->spec.params[OUT_CHANNELS].ints[0] = groups * filters[1];
+    part->spec.params[GROUPS].ints[0] = groups;
+    sb_set_origin(part, "x", 1, group * job->inputs + inputs[0]);
+    sb_set_origin(part, "y", 1, group * job->filters + filters[0]);
+    sb_set_origin(part, "weight", 0, group * job->filters + filters[0]);
+    sb_set_origin(part, "weight", 1, inputs[0]);
+}
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high) {
+    return value < low ? low : value > high ? high : value;
+}
+
+/* Some windows and the elements that they read, or some elements and the windows that read them.
+ * What else those windows span becomes padding. */
+static void crop_axis(const conv_job *job, int dim, const sb_slab *wanted, sb_part *part) {
+    int rank = part->spec.rank;
+    const sb_axis *axis = &job->axes[dim + SB_MAX_SPATIAL - rank];
+    int64_t span = (axis->kernel - 1) * axis->dilation + 1;
+    int64_t low = wanted->first[dim];
+    int64_t high = low + wanted->size[dim];
+    int64_t first = low;
+    int64_t last = high - 1;
+    if (job->direction == DATA) {
+        first = clamp((low + axis->begin - span + 1) / axis->stride, 0, axis->count - 1);
+        last = clamp((high - 1 + axis->begin) / axis->stride, 0, axis->count - 1);
+    }
+    int64_t start = first * axis->stride - axis->begin;
+    int64_t end = last * axis->stride - axis->begin + span;
+    if (job->direction == FORWARD) {
+        low = clamp(start, 0, axis->size);
+        high = clamp(end, 0, axis->size);
+    }
+    if (low < high) {
+        part->spec.shape[dim] = high - low;
+        part->spec.params[SB_PADS].ints[dim - 2] = low - start;
+        part->spec.params[SB_PADS].ints[dim - 2 + rank - 2] = end > high ? end - high : 0;
+        sb_set_origin(part, "x", dim, low);
+        sb_set_origin(part, "y", dim, first);
+    }
+}
+
+static void crop(const sb_spec *whole, const sb_slab *wanted, sb_part *part) {
+    conv_job job = job_for(whole);
+    crop_channels(&job, wanted, part);
+    for (int d = 2; d < whole->rank && job.direction != FILTER; d++) {
+        crop_axis(&job, d, wanted, part);
+    }
 }
 
 static sb_contraction_scale scale(const sb_eval *eval) {
@@ -275,7 +345,7 @@ static const sb_op_mistakes mistakes = {mistake_list, model};
 
 #define SHARED_BY_ALL                                                                              \
     .params = params, .resolve = resolve, .evaluate = conv, .exact_limit = exact_limit,            \
-    .mistakes = &mistakes, .multiply_adds = multiply_adds, .scale = scale
+    .mistakes = &mistakes, .multiply_adds = multiply_adds, .crop = crop, .scale = scale
 
 const sb_op sb_conv_op = {
     .name = "conv",

@@ -1,6 +1,7 @@
 /* matmul. */
 #include "reference/dot.h"
 #include "reference/ops.h"
+#include "reference/part.h"
 #include "reference/rows.h"
 #include "reference/shape.h"
 
@@ -50,6 +51,16 @@ static double multiply_adds(const sb_spec *spec) {
 
 static int exact_limit(const sb_spec *spec, sb_dtype accumulator) {
     return sb_exact_limit_of_dot(spec, accumulator, length_of(spec));
+}
+
+static void crop(const sb_spec *whole, const sb_slab *wanted, sb_part *part) {
+    int last = whole->rank - 1;
+    for (int d = 0; d < last; d++) {
+        sb_crop_dim(part, wanted, d);
+    }
+    part->origin[WEIGHT][last - 1] = 0;
+    part->origin[WEIGHT][last] = part->origin[Y][last] = wanted->first[last];
+    part->spec.params[N].ints[0] = wanted->size[last];
 }
 
 static sb_contraction_scale scale(const sb_eval *eval) {
@@ -109,5 +120,6 @@ const sb_op sb_matmul_op = {
     .exact_limit = exact_limit,
     .mistakes = &(const sb_op_mistakes){mistakes, model},
     .multiply_adds = multiply_adds,
+    .crop = crop,
     .scale = scale,
 };

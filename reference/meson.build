@@ -2,7 +2,7 @@ reference_lib = static_library(
   'reference',
   files(
     'attention.c', 'attention_values.c', 'attention_mistakes.c',
-    'array.c', 'op.c', 'shape.c', 'truth.c', 'estimate.c', 'rows.c', 'window.c', 'norm.c',
+    'array.c', 'op.c', 'part.c', 'shape.c', 'truth.c', 'estimate.c', 'rows.c', 'window.c', 'norm.c',
     'moments.c', 'batch_norm.c', 'batch_norm_mistakes.c', 'index_add.c',
     'dot.c', 'methods.c', 'matmul.c', 'conv.c',
     'softmax.c', 'cross_entropy.c', 'reduce.c', 'pool.c', 'dropout.c', 'layer_norm.c',

@@ -9,6 +9,8 @@ enum { SB_MAX_TENSORS = 20, SB_MAX_PARAMS = 12 };
 
 typedef struct sb_op sb_op;
 typedef struct sb_eval sb_eval;
+typedef struct sb_slab sb_slab;
+typedef struct sb_part sb_part;
 typedef struct sb_op_mistakes sb_op_mistakes;
 
 typedef enum {
@@ -80,7 +82,8 @@ typedef struct {
     int param_count;
     sb_tensor tensors[SB_MAX_TENSORS]; /* packed and 256-byte aligned, until a layout is applied */
     sb_tensor_facts facts[SB_MAX_TENSORS];
-    int batch_dim; /* a dim of `shape` whose slices are computed independently, or -1 */
+    int batch_dim;      /* a dim of `shape` whose slices are computed independently, or -1 */
+    uint32_t free_dims; /* bit d: the same holds for dim d, and it is dim d of every tensor */
 } sb_spec;
 
 /* How an op uses random bits. */
@@ -119,6 +122,9 @@ struct sb_op {
     /* For an op whose work outgrows its first input: about how many multiply-adds a resolved spec
      * takes. NULL for the others. */
     double (*multiply_adds)(const sb_spec *spec);
+    /* Optional. Narrows a part (see part.h) further than the batch dim and free_dims already have,
+     * by changing its shape, parameters and origins. */
+    void (*crop)(const sb_spec *whole, const sb_slab *wanted, sb_part *part);
     /* For a contraction: what the errors of the methods in a plan's precision flags depend on. */
     sb_contraction_scale (*scale)(const sb_eval *eval);
 };

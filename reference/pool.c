@@ -74,6 +74,7 @@ static bool resolve(sb_spec *spec, sb_message *why) {
         return false;
     }
     sb_set_batch_dim(spec, 0);
+    spec->free_dims = 1U << 1;
     sb_set_shape(spec, "y", spec->rank, shape, 0);
     sb_set_shape(spec, "indices", spec->rank, shape, 0);
     for (int t = 0; t < spec->tensor_count; t++) {

@@ -44,6 +44,7 @@ static bool resolve(sb_spec *spec, sb_message *why) {
         }
     }
     sb_set_batch_dim(spec, sb_first_dim_outside(spec, set));
+    spec->free_dims = ~set;
     sb_set_reduced_shape(spec, "y", set);
     return true;
 }

@@ -33,6 +33,7 @@ static bool resolve(sb_spec *spec, sb_message *why) {
         return false;
     }
     sb_set_batch_dim(spec, sb_first_dim_outside(spec, sb_dim_set(&spec->params[DIMS])));
+    spec->free_dims = ~sb_dim_set(&spec->params[DIMS]);
     return true;
 }
 

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 bool sb_evaluate(sb_eval *eval) {
     if (!eval->spec->op->evaluate(eval)) {
@@ -30,6 +31,10 @@ bool sb_evaluate(sb_eval *eval) {
 void sb_eval_free(sb_eval *eval) {
     for (int t = 0; t < SB_MAX_TENSORS; t++) {
         sb_truth *truth = &eval->truth[t];
+        if (truth->sampled != NULL) {
+            munmap(truth->sampled, truth->reserved_bytes);
+            *truth = (sb_truth){0};
+        }
         free(truth->value);
         free(truth->worst);
         free(truth->typical);
@@ -112,6 +117,9 @@ static inline double with_final_rounding(const yardstick *y, double value, doubl
 }
 
 double sb_bound(const sb_eval *eval, int tensor, int64_t index, sb_standard standard) {
+    if (!sb_is_known(&eval->truth[tensor], index)) {
+        return INFINITY;
+    }
     yardstick y = yardstick_for(eval, tensor, standard);
     double value = y.truth->value[index];
     if (y.truth->overflows != NULL && y.truth->overflows[index] == SB_UNDETERMINED) {
@@ -158,6 +166,9 @@ static inline double share_of(const yardstick *y, int64_t index, double got) {
 }
 
 double sb_share(const sb_eval *eval, int tensor, int64_t index, double got, sb_standard standard) {
+    if (!sb_is_known(&eval->truth[tensor], index)) {
+        return 0;
+    }
     yardstick y = yardstick_for(eval, tensor, standard);
     return share_of(&y, index, got);
 }
@@ -174,6 +185,23 @@ static void merge(sb_comparison *all, const sb_comparison *part) {
     }
 }
 
+enum { BLOCK = 4096 };
+
+static void compare_block(const yardstick *y, const sb_array *got, int64_t first,
+                          sb_comparison *part) {
+    int64_t end = first + BLOCK < y->truth->count ? first + BLOCK : y->truth->count;
+    for (int64_t i = first; (i = sb_next_known(y->truth, i, end)) < end; i++) {
+        double share = share_of(y, i, sb_at(got, i));
+        if (share > 1 && part->wrong++ == 0) {
+            part->first = i;
+        }
+        if (share > part->share || part->worst < 0) {
+            part->worst = i;
+            part->share = share;
+        }
+    }
+}
+
 sb_comparison sb_compare(const sb_eval *eval, int tensor, const sb_array *got,
                          sb_standard standard) {
     const yardstick y = yardstick_for(eval, tensor, standard);
@@ -182,15 +210,8 @@ sb_comparison sb_compare(const sb_eval *eval, int tensor, const sb_array *got,
     {
         sb_comparison part = {.first = -1, .worst = -1};
 #pragma omp for schedule(static) nowait
-        for (int64_t i = 0; i < y.truth->count; i++) {
-            double share = share_of(&y, i, sb_at(got, i));
-            if (share > 1 && part.wrong++ == 0) {
-                part.first = i;
-            }
-            if (share > part.share || part.worst < 0) {
-                part.worst = i;
-                part.share = share;
-            }
+        for (int64_t first = 0; first < y.truth->count; first += BLOCK) {
+            compare_block(&y, got, first, &part);
         }
 #pragma omp critical
         merge(&all, &part);

@@ -34,7 +34,25 @@ typedef struct {
      * give an infinity or a NaN: an sb_range. */
     uint8_t *overflows;
     uint8_t *summing; /* an sb_summing */
+
+    /* In a sampled truth (see part.h), a bit for each element that is known; otherwise NULL.
+     * Nothing is demanded of the others, whose entries read as zero. */
+    uint64_t *sampled;
+    int64_t sample_count;
+    size_t reserved_bytes;
 } sb_truth;
+
+static inline bool sb_is_known(const sb_truth *truth, int64_t index) {
+    return truth->sampled == NULL || (truth->sampled[index / 64] >> index % 64 & 1);
+}
+
+/* The first known element from `index` on, or at least `end` if there is none before that. */
+static inline int64_t sb_next_known(const sb_truth *truth, int64_t index, int64_t end) {
+    while (index < end && !sb_is_known(truth, index)) {
+        index += truth->sampled[index / 64] == 0 ? 64 - index % 64 : 1;
+    }
+    return index;
+}
 
 /* One evaluation. The caller sets the first three fields and zeroes the rest. */
 struct sb_eval {
@@ -48,6 +66,7 @@ struct sb_eval {
      * those the order of adding could change the result in the default accumulator. */
     int64_t sums, order_sensitive;
     sb_contraction_scale scale; /* if the op has one */
+    bool is_sampled;
 };
 
 /* Computes every output's truth. False if memory ran out. Free the eval either way. */

@@ -62,7 +62,8 @@ static bool check_axis(const sb_axis *axis, int dim, bool pooling, sb_message *w
     if (axis->count == 0) {
         return SB_REFUSE(why,
                          "kernel: the window spans %" PRId64
-                         " along dim %d, which has only %" PRId64 " with its pads",
+                         " along dim %d, which has only %" PRId64
+                         " with its pads; use a smaller kernel or dilation, or more pads",
                          reach_of(axis), dim, axis->begin + axis->size + axis->end);
     }
     if (!pooling) {

@@ -11,7 +11,8 @@ static int64_t vector_of(const sb_tensor *x) {
 
 static bool has_unaligned_rows(const sb_case *c) {
     const sb_tensor *x = &c->spec.tensors[0];
-    if (x->rank == 0 || x->strides[x->rank - 1] != 1 || sb_element_count(x) == 0) {
+    if (x->rank == 0 || x->strides[x->rank - 1] != 1 || sb_element_count(x) == 0 ||
+        sb_element_count(x) > LARGEST_SPAN) {
         return false;
     }
     bool any = c->tensors[0].offset % vector_of(x) != 0;
@@ -55,9 +56,9 @@ static bool spread_rows_give(sb_job *job, bool aligned, bool right) {
 
 /* The second run rules out a kernel that is right on any rows with gaps, by taking another path. */
 void sb_suspect_alignment(sb_job *job, sb_explanation *explanation) {
-    if (!explanation->reproduced && job->subject != NULL && !sb_mask_is_own(job) &&
-        has_unaligned_rows(&job->fixture->c) && spread_rows_give(job, true, true) &&
-        spread_rows_give(job, false, false)) {
+    if (!explanation->reproduced && job->subject != NULL && sb_job_thrift(job) == SB_ALL_RELATED &&
+        !sb_mask_is_own(job) && has_unaligned_rows(&job->fixture->c) &&
+        spread_rows_give(job, true, true) && spread_rows_give(job, false, false)) {
         *explanation = sb_explanation_of(
             "misaligned", "it is right once each row of %s starts at a multiple of %d bytes",
             sb_job_spec(job)->tensors[0].name, VECTOR_BYTES);

@@ -38,6 +38,12 @@ static inline bool sb_job_wants(const sb_job *job, const char *check) {
     return chosen == NULL || sb_strings_hold(chosen, check);
 }
 
+/* The plan's thrift, where the request honours it. */
+static inline sb_thrift sb_job_thrift(const sb_job *job) {
+    bool ignored = sb_get_flag(job->request, "thorough") || sb_get_flag(job->request, "peers");
+    return ignored ? SB_ALL_RELATED : job->plan.thrift;
+}
+
 /* Copies the members of a plan's facts, which may be NULL, to their places in the result. */
 void sb_attach_facts(sb_job *job, const cJSON *facts);
 
@@ -46,12 +52,19 @@ sb_standard sb_job_standard(const sb_job *job);
 /* How much work the request allows for naming a cause on this case. */
 int64_t sb_job_budget(const sb_job *job, const sb_case *c);
 /* Names the cause of wrong outputs. */
-sb_explanation sb_job_explain(const sb_job *job, const sb_case *c, const sb_eval *truth,
+sb_explanation sb_job_explain(const sb_job *job, sb_fixture *fixture, const sb_eval *truth,
                               const sb_arrays *outputs, sb_standard standard);
 /* Replaces an explanation that no model backs, if aligning the input's rows mends the result. */
 void sb_suspect_alignment(sb_job *job, sb_explanation *explanation);
 
 bool sb_outputs_are_right(const sb_eval *truth, const sb_arrays *outputs, sb_standard standard);
+
+/* On a case that is sampled (sampled.c). The `cpu` backend runs only the parts. */
+sb_check_fn sb_judge_scalar_samples;
+/* Sets the result's `sampled`, if the job's truth is. */
+void sb_note_sampling(sb_job *job);
+sb_explanation sb_explain_samples(const sb_job *job, sb_fixture *fixture, const sb_arrays *outputs,
+                                  sb_standard standard);
 
 /* For observed outputs: explains vague findings by printed digits or by inputs left out. */
 void sb_suspect_pasting(sb_job *job);

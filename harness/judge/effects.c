@@ -175,7 +175,8 @@ static sb_status check_change(sb_job *job, const char *what, const char *key, sb
 sb_status sb_check_effects(sb_job *job, sb_message *why) {
     const sb_spec *spec = sb_job_spec(job);
     int64_t size = sb_fixture_size(job->fixture);
-    bool affordable = size <= LARGEST_PROBED || sb_get_flag(job->request, "thorough");
+    bool affordable = size <= LARGEST_PROBED ||
+                      (sb_get_flag(job->request, "thorough") && !job->truth->is_sampled);
     if (size == 0 || !affordable || sb_mask_is_own(job)) {
         return SB_UNSUPPORTED;
     }
@@ -188,7 +189,8 @@ sb_status sb_check_effects(sb_job *job, sb_message *why) {
     }
     const sb_randomness *randomness = spec->op->randomness;
     bool own_generator = randomness != NULL && job->plan.generator != SB_PHILOX_GENERATOR;
-    for (int p = 0; p < spec->param_count && status == SB_OK && !job->troubled; p++) {
+    int params = sb_job_thrift(job) == SB_ALL_RELATED ? spec->param_count : 0;
+    for (int p = 0; p < params && status == SB_OK && !job->troubled; p++) {
         const char *name = spec->params[p].name;
         if (!own_generator || strcmp(name, randomness->rate) != 0) {
             status = check_change(job, name, "a changed parameter", derive_param, p, why);

@@ -2,7 +2,7 @@
 #include "harness/judge/checks.h"
 
 #include "harness/judge/mask.h"
-#include "harness/run/protocol.h"
+#include "harness/run/sample.h"
 #include "harness/triage/failing.h"
 
 enum { SCALAR_RUNS = 2, TIMED_RUNS = 20 };
@@ -38,7 +38,7 @@ static sb_status first_run(sb_job *job, sb_message *why) {
 
 /* After the first run, so that a kernel in which the latest plan wins is seen to change. */
 static sb_status open_neighbour(sb_job *job, sb_message *why) {
-    if (runs_wanted(job) <= SCALAR_RUNS) {
+    if (runs_wanted(job) <= SCALAR_RUNS || sb_job_thrift(job) != SB_ALL_RELATED) {
         return SB_OK;
     }
     sb_status status = sb_open_neighbour(&job->trial, &job->neighbour, why);
@@ -121,13 +121,9 @@ static sb_status take_step(sb_job *job, const step *next, sb_message *why) {
     if (next->option != NULL && !sb_job_wants(job, next->option)) {
         return SB_OK;
     }
-    if (next->doing[0] != '\0') {
-        sb_worker_phase("%s", next->doing);
-    }
+    sb_worker_will(next->doing);
     sb_status status = next->check(job, why);
-    if (next->doing[0] != '\0') {
-        sb_worker_phase("%s", "");
-    }
+    sb_worker_will("");
     if (status == SB_ERROR) {
         report_failure(job, next->doing, why);
     }
@@ -168,6 +164,9 @@ static sb_status conclude(sb_job *job, sb_status status, const sb_message *why) 
 }
 
 sb_status sb_judge_kernel(sb_job *job, sb_message *why) {
+    if (job->subject->module->scalar && sb_is_sampled(job->fixture)) {
+        return conclude(job, take_step(job, &(step){sb_judge_scalar_samples, ""}, why), why);
+    }
     sb_status status = take_steps(job, running, why);
     status = status == SB_OK ? take_steps(job, judging, why) : status;
     bool plain = sb_get_flag(job->request, "plain") || sb_get(job->result, "runs_wanted") != NULL;

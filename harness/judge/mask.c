@@ -171,7 +171,7 @@ static sb_status is_right_with_next_seed(sb_job *job, bool *right, sb_message *w
 
 sb_status sb_explain_mask(sb_job *job, sb_explanation *explanation, sb_message *why) {
     const sb_spec *spec = sb_job_spec(job);
-    if (spec->op->randomness == NULL || sb_mask_is_own(job)) {
+    if (spec->op->randomness == NULL || sb_mask_is_own(job) || job->truth->is_sampled) {
         return SB_OK;
     }
     sb_status status = evaluate_own_mask(job, why);

@@ -47,6 +47,7 @@ sb_status sb_find_unwritten(sb_job *job, sb_message *why) {
                 break;
             }
             uint8_t *mark = marks->data;
+#pragma omp parallel for schedule(static) if (marks->count > 1 << 20)
             for (int64_t i = 0; i < marks->count; i++) {
                 mark[i] = (p == 0 || mark[i]) && holds_poison(&outputs.at[t], i, sb_poisons[p]);
             }
@@ -102,10 +103,11 @@ static sb_explanation explain_unwritten(const sb_job *job, const sb_arrays *zero
                                  "all are written once the dims of size 0 have size 1");
     }
     sb_standard standard = sb_job_standard(job);
-    return sb_outputs_are_right(job->truth, zeroed, standard)
+    /* Samples that are right may have missed every unwritten element. */
+    return !job->truth->is_sampled && sb_outputs_are_right(job->truth, zeroed, standard)
                ? sb_explanation_of("uninitialized_read",
                                    "the result is right only if the output held zeros")
-               : sb_job_explain(job, &job->fixture->c, job->truth, zeroed, standard);
+               : sb_job_explain(job, job->fixture, job->truth, zeroed, standard);
 }
 
 sb_status sb_check_unwritten(sb_job *job, sb_message *why) {
@@ -129,8 +131,10 @@ sb_status sb_check_unwritten(sb_job *job, sb_message *why) {
         sb_finding_extent(finding, count, marks->count, job->outcome.runs);
         const sb_array *got = &job->outcome.first.at[t];
         cJSON *element = sb_set_element(finding, "first", got, first);
-        sb_set_exact_value(element, "expected", job->truth->truth[t].value[first], got->dtype);
-        sb_set_string(element, "expected_from", "the reference");
+        if (sb_is_known(&job->truth->truth[t], first)) {
+            sb_set_exact_value(element, "expected", job->truth->truth[t].value[first], got->dtype);
+            sb_set_string(element, "expected_from", "the reference");
+        }
         sb_explanation explanation =
             sb_cause_is(&general, "unknown") ? explain_tail(marks, count, first) : general;
         sb_finding_explain(finding, &explanation);

@@ -16,6 +16,7 @@ harness_sources += files(
   'plan.c',
   'profile.c',
   'promises.c',
+  'sampled.c',
   'strength.c',
   'values.c',
 )

@@ -56,7 +56,7 @@ static sb_explanation explain_pasted(const sb_job *job, int t, bool unexplained)
                                  digits);
     }
     if (digits > 0 && unexplained) {
-        sb_explanation rough = sb_job_explain(job, &job->fixture->c, job->truth, &outcome->first,
+        sb_explanation rough = sb_job_explain(job, job->fixture, job->truth, &outcome->first,
                                               (sb_standard){SB_F16, SB_WORST_CASE});
         if (!sb_cause_is(&rough, "unknown") && !sb_cause_is(&rough, "low_precision")) {
             return sb_explanation_of(rough.cause, "to about the %d digits given, %s", digits,

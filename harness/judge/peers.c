@@ -5,6 +5,7 @@
 #include "harness/judge/checks.h"
 
 #include "harness/judge/mask.h"
+#include "harness/run/sample.h"
 
 #include <math.h>
 
@@ -42,7 +43,7 @@ static void compare(const sb_array *got, const sb_truth *truth, bool *not_close,
 }
 
 sb_status sb_judge_as_peers(sb_job *job, sb_message *why) {
-    if (!sb_get_flag(job->request, "peers")) {
+    if (!sb_get_flag(job->request, "peers") || sb_is_sampled(job->fixture)) {
         return SB_OK;
     }
     const sb_conditions plain = {.quiet = true};

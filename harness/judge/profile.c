@@ -2,8 +2,6 @@
  * Neither is a check, so whatever goes wrong here only leaves them out. */
 #include "harness/judge/checks.h"
 
-#include "harness/run/protocol.h"
-
 #include <stdlib.h>
 
 enum { MOST_NAMES = 64, LONGEST_NAME = 300 };
@@ -22,13 +20,12 @@ static void add_name(void *names, const char *name) {
 
 static void name_launches(sb_job *job) {
     cJSON *names = cJSON_CreateArray();
-    sb_worker_phase("capturing a run in a CUDA graph, which SAMEBITS_NO_CAPTURE=1 leaves out");
+    sb_worker_will("capturing a run in a CUDA graph, which SAMEBITS_NO_CAPTURE=1 leaves out");
     if (sb_trial_capture(&job->trial, add_name, names)) {
         sb_set(job->result, "launched", names);
     } else {
         cJSON_Delete(names);
     }
-    sb_worker_phase("%s", "");
 }
 
 void sb_profile(sb_job *job) {

@@ -109,7 +109,7 @@ static sb_status escalate(sb_job *job, sb_message *why) {
     sb_status status = SB_OK;
     for (size_t i = 0; i < steps && status == SB_OK && !varied; i++) {
         /* A case that is large already still gets one step, for its real-valued inputs. */
-        if (sizes[i] > size || i + 1 == steps) {
+        if ((sizes[i] > size && sb_job_thrift(job) == SB_ALL_RELATED) || i + 1 == steps) {
             status = repeat_larger(job, sizes[i], &varied, why);
         }
     }
@@ -130,7 +130,8 @@ sb_status sb_check_strength(sb_job *job, sb_message *why) {
     if (weak != NULL) {
         sb_set_string(strength, "why", weak);
     }
-    bool worthwhile = sb_job_wants(job, "escalation") && sb_fixture_size(job->fixture) > 0 &&
+    bool worthwhile = sb_job_wants(job, "escalation") && sb_job_thrift(job) != SB_NO_RELATED &&
+                      !job->truth->is_sampled && sb_fixture_size(job->fixture) > 0 &&
                       (weak != NULL || sb_get_flag(job->request, "thorough"));
     return worthwhile && sb_get_flag(job->request, "escalate") ? escalate(job, why) : SB_OK;
 }

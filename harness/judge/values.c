@@ -41,9 +41,13 @@ int64_t sb_job_budget(const sb_job *job, const sb_case *c) {
     return sb_get_flag(job->request, "thorough") ? THOROUGH : plain;
 }
 
-sb_explanation sb_job_explain(const sb_job *job, const sb_case *c, const sb_eval *truth,
+sb_explanation sb_job_explain(const sb_job *job, sb_fixture *fixture, const sb_eval *truth,
                               const sb_arrays *outputs, sb_standard standard) {
     sb_site_yield(&job->fixture->lab->gpu);
+    if (truth->is_sampled) {
+        return sb_explain_samples(job, fixture, outputs, standard);
+    }
+    const sb_case *c = &fixture->c;
     return sb_explain_wrong(c, truth, outputs->at, standard, sb_job_budget(job, c));
 }
 
@@ -107,6 +111,7 @@ static void set_traits(cJSON *finding, const mismatches *found, const sb_fixture
     const sb_array *input = &fixture->inputs.at[0];
     unsigned classes = 0;
     double largest = 0;
+#pragma omp parallel for reduction(| : classes) reduction(max : largest) if (input->count > 1 << 20)
     for (int64_t i = 0; i < input->count; i++) {
         double value = sb_at(input, i);
         classes |= class_of(value, input->dtype);
@@ -127,8 +132,8 @@ static mismatches find_mismatches(const comparison *c, int t) {
     const sb_array *low = &c->low->at[t];
     const sb_array *high = &c->high->at[t];
     const sb_array *skip = c->skip && c->skip->at[t].data ? &c->skip->at[t] : NULL;
-    mismatches found = {0};
-    for (int64_t i = 0; i < low->count; i++) {
+    mismatches found = {.first_in = low, .worst_in = low};
+    for (int64_t i = 0; (i = sb_next_known(&c->truth->truth[t], i, low->count)) < low->count; i++) {
         if (skip != NULL && sb_array_bits(skip, i) != 0) {
             continue;
         }
@@ -176,9 +181,12 @@ static cJSON *compare_output(sb_job *job, const comparison *c, int t, double *sh
     if (found.wrong == 0) {
         return NULL;
     }
+    const sb_truth *truth = &c->truth->truth[t];
+    int64_t judged = truth->sampled ? truth->sample_count : low->count;
     cJSON *finding = SB_FINDING(job, "wrong", c->fixture->c.spec.tensors[t].name,
-                                "%s%" PRId64 " of %" PRId64 " elements are wrong%s", c->context,
-                                found.wrong, low->count, c->low != c->high ? " in some run" : "");
+                                "%s%" PRId64 " of %" PRId64 " %selements are wrong%s", c->context,
+                                found.wrong, judged, judged < low->count ? "sampled " : "",
+                                c->low != c->high ? " in some run" : "");
     sb_finding_extent(finding, found.wrong, low->count, c->runs);
     set_mismatch(finding, "first", c, t, found.first_in, found.first);
     if (found.worst != found.first) {
@@ -209,7 +217,7 @@ static sb_status explain_wrong(sb_job *job, const comparison *c, sb_explanation 
     if (job->outcome.varied && sb_outputs_are_right(c->truth, outputs, c->standard)) {
         outputs = sb_outputs_are_right(c->truth, c->low, c->standard) ? c->high : c->low;
     }
-    sb_explanation mistake = sb_job_explain(job, &job->fixture->c, c->truth, outputs, c->standard);
+    sb_explanation mistake = sb_job_explain(job, job->fixture, c->truth, outputs, c->standard);
     if (job->varying == 0) {
         sb_suspect_alignment(job, &mistake);
     }
@@ -252,6 +260,7 @@ sb_status sb_check_values(sb_job *job, sb_message *why) {
             sb_finding_explain(finding, &explanation);
         }
     }
+    sb_note_sampling(job);
     sb_note_check(job, c.standard.kind == SB_TYPICAL ? "typical_bound" : "worst_case_bound");
     sb_set_measure(job->result, "bound_share", share);
     return status;
@@ -275,8 +284,7 @@ sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_me
             continue;
         }
         if (explanation == NULL) {
-            found =
-                sb_job_explain(job, &related->fixture->c, c.truth, related->outputs, c.standard);
+            found = sb_job_explain(job, related->fixture, c.truth, related->outputs, c.standard);
             explanation = &found;
         }
         sb_finding_from(finding, related->check, related->fixture);

@@ -1,6 +1,8 @@
 #include "harness/run/fixture.h"
 
 #include "harness/case/inputs.h"
+#include "harness/run/room.h"
+#include "harness/run/sample.h"
 #include "harness/run/trial.h"
 
 #include <inttypes.h>
@@ -23,7 +25,8 @@ static sb_status run_scalar(const sb_lab *lab, sb_spec spec, const sb_arrays *in
     for (int t = 0; t < spec.tensor_count; t++) {
         sb_tensor *tensor = &spec.tensors[t];
         bool is_output = sb_is_output(tensor->role);
-        if (is_output && !sb_array_init(&outputs->at[t], tensor, tensor->dtype)) {
+        if (is_output && (!sb_array_init(&outputs->at[t], tensor, tensor->dtype) ||
+                          !sb_host_has_room(sb_array_bytes(&outputs->at[t])))) {
             return sb_no_memory(why, "the cpu backend's outputs");
         }
         data[t] = is_output ? outputs->at[t].data : inputs->at[t].data;
@@ -94,23 +97,30 @@ void sb_fixture_free(sb_fixture *fixture) {
         sb_fixture_free(derived);
         free(derived);
     }
+    free(fixture->parts);
     sb_eval_free(&fixture->eval);
     sb_arrays_free(&fixture->portable);
     sb_arrays_free(&fixture->inputs);
     sb_case_free(&fixture->c);
 }
 
+static sb_status evaluate_whole(sb_eval *eval, sb_message *why) {
+    sb_status status = sb_need_host_memory(sb_truth_bytes(eval->spec), "the reference", why);
+    return status != SB_OK || sb_evaluate(eval) ? status : sb_no_memory(why, "the reference");
+}
+
 sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why) {
     yield_if_large(fixture);
     if (!fixture->has_truth) {
         fixture->eval = (sb_eval){.spec = &fixture->c.spec, .inputs = fixture->inputs.at};
-        fixture->has_truth = sb_evaluate(&fixture->eval);
+        sb_status status = sb_is_sampled(fixture) ? sb_sample_truth(fixture, why)
+                                                  : evaluate_whole(&fixture->eval, why);
+        if (status != SB_OK) {
+            sb_eval_free(&fixture->eval);
+            return status;
+        }
     }
-    if (!fixture->has_truth) {
-        sb_eval_free(&fixture->eval);
-        fixture->eval = (sb_eval){0};
-        return sb_no_memory(why, "the reference");
-    }
+    fixture->has_truth = true;
     *truth = &fixture->eval;
     return SB_OK;
 }
@@ -118,6 +128,7 @@ sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_messag
 sb_status sb_fixture_portable(sb_fixture *fixture, const sb_arrays **outputs, sb_message *why) {
     sb_status status = SB_OK;
     if (!fixture->has_portable) {
+        yield_if_large(fixture);
         sb_arrays_free(&fixture->portable);
         status =
             run_scalar(fixture->lab, fixture->c.spec, &fixture->inputs, &fixture->portable, why);

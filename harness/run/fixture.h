@@ -24,6 +24,9 @@ typedef struct sb_fixture {
     bool has_truth;
     sb_arrays portable;
     bool has_portable;
+    sb_part *parts; /* those that are sampled */
+    size_t part_count;
+    bool has_parts;
     char key[48];
     sb_status status;
     struct sb_fixture *derived, *next;
@@ -34,7 +37,8 @@ typedef struct sb_fixture {
 sb_status sb_fixture_fill(sb_fixture *fixture, sb_message *why);
 void sb_fixture_free(sb_fixture *fixture);
 
-/* These compute on first use. */
+/* These compute on first use. A large case's truth is sampled (see sample.h); its outputs here are
+ * whole. */
 sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why);
 sb_status sb_fixture_portable(sb_fixture *fixture, const sb_arrays **outputs, sb_message *why);
 

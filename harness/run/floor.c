@@ -137,7 +137,8 @@ static bool upload_input(sb_trial *trial, const sb_region *region, int t) {
         trial->site->device.copy(target, array->data, bytes);
         return true;
     }
-    void *strided = calloc(bytes, 1);
+    void *strided =
+        is_scattered(region, tensor) || sb_host_has_room(bytes) ? calloc(bytes, 1) : NULL;
     if (strided == NULL) {
         return false;
     }
@@ -167,16 +168,28 @@ sb_status sb_trial_furnish(sb_trial *trial, sb_message *why) {
     return SB_OK;
 }
 
+/* A copy from a GPU would fault the pages in one by one, which takes longer than the copy. */
+static void fault_in(char *memory, size_t bytes) {
+#pragma omp parallel for schedule(static)
+    for (size_t i = 0; i < bytes; i += 4096) {
+        memory[i] = 0;
+    }
+}
+
 static sb_status download(sb_trial *trial, const sb_region *region, const sb_chunk *source,
                           const sb_tensor *tensor, sb_array *array, sb_message *why) {
     size_t bytes = (size_t)(region->end - region->begin);
-    if (!sb_array_init(array, tensor, tensor->dtype)) {
+    bool direct = bytes == 0 || sb_is_packed(tensor);
+    size_t filled = is_scattered(region, tensor) ? 0 : direct ? bytes : 2 * bytes;
+    if (!sb_host_has_room(filled) || !sb_array_init(array, tensor, tensor->dtype)) {
         return sb_no_memory(why, "the outputs");
     }
-    bool direct = bytes == 0 || sb_is_packed(tensor);
     void *target = direct ? array->data : malloc(bytes);
     if (target == NULL) {
         return sb_no_memory(why, "the outputs");
+    }
+    if (filled >= SB_SMALL_MEMORY) {
+        fault_in(target, bytes);
     }
     sb_site_take_turn(trial->site);
     copy_strided(trial, region, tensor, target, (const char *)source + region->begin);

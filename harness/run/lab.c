@@ -32,6 +32,14 @@ void sb_reset_float_modes(void) {
     fesetenv(FE_DFL_ENV);
 }
 
+void sb_reset_float_modes_after(const sb_module *module) {
+    if (module->api->device != SB_HOST) {
+        fesetenv(FE_DFL_ENV);
+    } else if (!module->scalar) {
+        sb_reset_float_modes();
+    }
+}
+
 static void record_fact(void *facts, const char *key, const char *value) {
     sb_set_string(facts, key, value);
 }

@@ -84,7 +84,16 @@ void sb_site_take_turn(sb_site *site);
 void sb_site_yield(sb_site *site);
 void sb_site_close(sb_site *site);
 
+/* Says what this worker is about to do; "" for a job's ordinary runs. The text must last until the
+ * next call. Waking the supervisor is slow, so it hears of it only at sb_worker_calls_kernel, which
+ * comes before every call of a kernel's prepare or reset, and so of its run. */
+void sb_worker_will(const char *doing);
+void sb_worker_calls_kernel(void);
+
 /* Undoes any change that a kernel or a library made to rounding or flush-to-zero modes. */
 void sb_reset_float_modes(void);
+/* The same after one module's code has run. A GPU backend does not use the other threads, so they
+ * are not woken. */
+void sb_reset_float_modes_after(const sb_module *module);
 
 #endif

@@ -31,6 +31,7 @@ sb_status sb_prepare(const sb_subject *subject, const sb_problem *problem, sb_pl
         return SB_OK;
     }
     why->text[0] = '\0';
+    sb_worker_calls_kernel();
     sb_status status =
         checked(subject->kernel.prepare(&subject->kernel, problem, plan, why), "prepare", why);
     plan->note[sizeof plan->note - 1] = '\0';
@@ -129,6 +130,7 @@ sb_status sb_call_run(const sb_call *call, sb_message *why) {
 
 sb_status sb_call_reset(const sb_call *call, sb_message *why) {
     why->text[0] = '\0';
+    sb_worker_calls_kernel();
     return call->kernel->reset ? checked(call->kernel->reset(call, why), "reset", why) : SB_OK;
 }
 

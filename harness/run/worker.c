@@ -1,6 +1,7 @@
 /* The worker process: it opens the backends once, then judges one case after another. */
 #include "harness/judge/job.h"
 #include "harness/run/protocol.h"
+#include "harness/run/room.h"
 #include "harness/triage/evidence.h"
 
 #include <fcntl.h>
@@ -30,6 +31,24 @@ void sb_worker_phase(const char *format, ...) {
     sb_text_free(&text);
 }
 
+static const char *intended = "";
+static bool intention_told;
+
+void sb_worker_will(const char *doing) {
+    if (intention_told) {
+        sb_worker_phase("%s", "");
+    }
+    intended = doing;
+    intention_told = false;
+}
+
+void sb_worker_calls_kernel(void) {
+    if (intended[0] != '\0' && !intention_told) {
+        sb_worker_phase("%s", intended);
+        intention_told = true;
+    }
+}
+
 void sb_worker_waiting(bool waiting) {
     tell("waiting", cJSON_CreateBool(waiting));
 }
@@ -46,7 +65,7 @@ static cJSON *receive(void) {
 typedef struct {
     const cJSON *request;
     sb_fixture fixture;
-    bool filled;
+    bool fill_tried, filled;
     sb_message problem; /* why some job could not run; empty if all did */
 } task;
 
@@ -57,21 +76,28 @@ static void run_job(task *t, const char *kernel, const sb_subject *subject,
         sb_strings_hold(sb_get(t->request, "skip"), kernel)) {
         return;
     }
-    if (!t->filled && (t->problem.text[0] || sb_fixture_fill(&t->fixture, &t->problem) != SB_OK)) {
+    sb_message why = {""};
+    if (sb_check_room(&t->fixture, subject, judge != sb_time_kernel, &why) != SB_OK) {
+        sb_say(&t->problem, SB_OUT_OF_MEMORY, "%s: %s", kernel, why.text);
         return;
     }
-    t->filled = true;
+    if (!t->fill_tried) {
+        t->filled = sb_fixture_fill(&t->fixture, &t->problem) == SB_OK;
+    }
+    t->fill_tried = true;
+    if (!t->filled) {
+        return;
+    }
     tell("start", cJSON_CreateString(kernel));
     sb_job job = {.request = t->request,
                   .subject = subject,
                   .fixture = &t->fixture,
                   .result = cJSON_CreateObject()};
-    sb_message why = {""};
     double started = sb_now();
     sb_status status = sb_judge_with_evidence(&job, judge, &why);
     sb_job_free(&job);
-    if (subject != NULL && !subject->module->scalar) {
-        sb_reset_float_modes(); /* prepare and release can change them too */
+    if (subject != NULL) {
+        sb_reset_float_modes_after(subject->module); /* prepare and release can change them too */
     }
     sb_site_yield(&t->fixture.lab->gpu);
     if (status != SB_OK) {

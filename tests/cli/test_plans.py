@@ -57,3 +57,10 @@ def test_a_pass_has_the_kernels_own_time(sb, engines):
     )
     assert 0 <= quick["median"] < 2000 <= slow["median"]
     assert slow["spread"] >= 0
+
+
+@pytest.mark.parametrize(("number", "shapes"), [(0, 2), (6, 1), (8, 0)])
+def test_thrift_limits_the_other_shapes_except_in_triage(sb, engines, number, shapes):
+    args = [*engines, f"--kernel=engines/engine{number}"]
+    assert sb.run(*args, "--tier=full", code=0).text.count("another shape") == shapes
+    assert sb("triage", *args, code=0).text.count("asked for another shape") == 2

@@ -141,6 +141,14 @@ enum {
     SB_REDUCED_SUMS = 8 /* partial sums are rounded to the case's dtype before they are added up */
 };
 
+/* How many plans a job may ask for beyond its own, for kernels whose prepare is slow, as when it
+ * compiles code. Checks that would need more are left out, except in triage and selftest. */
+typedef enum {
+    SB_ALL_RELATED = 0, /* other shapes and parameters, for every check that applies */
+    SB_ONE_LARGER = 1,  /* only one larger shape, where a pass is escalated */
+    SB_NO_RELATED = 2   /* none. The case itself is still prepared again for other inputs */
+} sb_thrift;
+
 /* What prepare decides. The harness fills in the defaults first. */
 typedef struct {
     uint32_t size;
@@ -163,6 +171,7 @@ typedef struct {
      * `failure_facts` appear only if the job has a finding that the plan does not declare. */
     const char *facts;
     const char *failure_facts;
+    sb_thrift thrift; /* default SB_ALL_RELATED */
 } sb_plan;
 
 typedef struct sb_kernel sb_kernel;

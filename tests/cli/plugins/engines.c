@@ -13,9 +13,13 @@ static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_
                          sb_message *why) {
     if (sb_element_count(&problem->tensors[0]) != 1 ||
         sb_element_count(&problem->tensors[1]) != 1) {
+        puts("asked for another shape");
         return sb_say(why, SB_UNSUPPORTED, "only one element");
     }
     bool garbled = number_of(kernel->variant) == 404;
+    plan->thrift = number_of(kernel->variant) == 6   ? SB_ONE_LARGER
+                   : number_of(kernel->variant) == 8 ? SB_NO_RELATED
+                                                     : SB_ALL_RELATED;
     plan->precision = SB_REDUCED_SUMS;
     plan->facts = garbled ? "{" : "{\"engine\": {\"index\": 7}, \"status\": \"mine\"}";
     plan->failure_facts = "{\"errata\": {\"rule_id\": \"r\"}}";

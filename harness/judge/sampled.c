@@ -1,0 +1,144 @@
+/* What differs when a case is judged on samples: the `cpu` backend's job, and naming causes. */
+#include "harness/judge/checks.h"
+
+#include "harness/run/places.h"
+#include "harness/run/sample.h"
+
+#include <stdlib.h>
+
+void sb_note_sampling(sb_job *job) {
+    int64_t checked = 0;
+    int64_t total = 0;
+    for (int t = 0; t < SB_MAX_TENSORS && job->truth->is_sampled; t++) {
+        if (job->outcome.first.at[t].data != NULL) {
+            checked += job->truth->truth[t].sample_count;
+            total += job->truth->truth[t].count;
+        }
+    }
+    if (checked < total) {
+        sb_set_int(sb_object_at(job->result, "sampled"), "checked", checked);
+        sb_set_int(sb_object_at(job->result, "sampled"), "of", total);
+    }
+}
+
+sb_status sb_judge_scalar_samples(sb_job *job, sb_message *why) {
+    sb_problem problem = sb_spec_problem(sb_job_spec(job));
+    sb_status status = sb_prepare(job->subject, &problem, &job->plan, why);
+    if (status != SB_OK) {
+        return status;
+    }
+    status = sb_describe_plan(job, why);
+    if (job->subject->kernel.release != NULL) {
+        job->subject->kernel.release(&job->plan);
+    }
+    status = status == SB_OK ? sb_sample_portable(job->fixture, &job->outcome.first, why) : status;
+    status = status == SB_OK ? sb_find_truth(job, why) : status;
+    if (status == SB_OK) {
+        sb_outcome_count(&job->outcome, 0);
+        sb_set_int(job->result, "runs", 1);
+        sb_set_int(job->result, "distinct", 1);
+        status = sb_check_values(job, why);
+    }
+    /* Nobody may take these for the whole outputs. */
+    sb_arrays_free(&job->outcome.first);
+    return status;
+}
+
+typedef struct {
+    const sb_eval *truth;
+    const sb_arrays *outputs;
+    sb_standard standard;
+    int tensor;
+    bool wrong;
+} inspection;
+
+static void inspect_run(void *context, int64_t in_whole, int64_t in_part, int64_t count) {
+    (void)in_part;
+    inspection *look = context;
+    for (int64_t i = in_whole; i < in_whole + count && !look->wrong; i++) {
+        double got = sb_at(&look->outputs->at[look->tensor], i);
+        look->wrong = sb_share(look->truth, look->tensor, i, got, look->standard) > 1;
+    }
+}
+
+static bool is_wrong(const sb_part *part, inspection look) {
+    for (; look.tensor < SB_MAX_TENSORS; look.tensor++) {
+        if (look.outputs->at[look.tensor].data != NULL) {
+            sb_visit_part(look.truth->spec, part, look.tensor, inspect_run, &look);
+        }
+    }
+    return look.wrong;
+}
+
+/* Whether the wrong parts are just those that reach the boundary in this tensor. */
+static bool divides(const sb_fixture *fixture, const bool *wrong, int t, sb_boundary boundary) {
+    const sb_tensor *tensor = &fixture->c.spec.tensors[t];
+    int64_t limit = sb_boundary_offset(boundary, tensor);
+    bool any_right = false;
+    for (size_t i = 0; i < fixture->part_count; i++) {
+        const sb_part *part = &fixture->parts[i];
+        int64_t last = 0;
+        for (int d = 0; d < tensor->rank; d++) {
+            last += (part->origin[t][d] + part->spec.tensors[t].shape[d] - 1) * tensor->strides[d];
+        }
+        if (wrong[i] != (last >= limit)) {
+            return false;
+        }
+        any_right |= !wrong[i];
+    }
+    return any_right;
+}
+
+static sb_explanation explain_by_boundary(const sb_fixture *fixture, const bool *wrong) {
+    for (int b = 0; b < SB_BOUNDARIES; b++) {
+        for (int t = 0; t < fixture->c.spec.tensor_count; t++) {
+            if (divides(fixture, wrong, t, sb_boundaries[b])) {
+                return sb_explanation_of(
+                    "overflow", "the samples are right until they lie 2^%d %s into %s",
+                    sb_boundaries[b].power, sb_boundaries[b].in_bytes ? "bytes" : "elements",
+                    fixture->c.spec.tensors[t].name);
+            }
+        }
+    }
+    return sb_unexplained;
+}
+
+static sb_explanation explain_part(const sb_job *job, sb_fixture *fixture, size_t index,
+                                   const sb_arrays *outputs, sb_standard standard) {
+    sb_message ignored;
+    sb_fixture *part;
+    const sb_eval *truth;
+    sb_arrays own = {0};
+    bool ok = sb_sample_part(fixture, index, &part, &ignored) == SB_OK &&
+              sb_fixture_truth(part, &truth, &ignored) == SB_OK;
+    for (int t = 0; t < SB_MAX_TENSORS && ok; t++) {
+        ok = outputs->at[t].data == NULL ||
+             sb_sample_array(fixture, index, t, &outputs->at[t], &own.at[t]);
+    }
+    sb_explanation found =
+        ok ? sb_explain_wrong(&part->c, truth, own.at, standard, sb_job_budget(job, &part->c))
+           : sb_unexplained;
+    sb_arrays_free(&own);
+    /* A pattern among a part's wrong elements says nothing about the whole. */
+    return found.reproduced ? sb_explanation_of(found.cause, "in one sample, %s", found.sentence)
+                            : sb_unexplained;
+}
+
+sb_explanation sb_explain_samples(const sb_job *job, sb_fixture *fixture, const sb_arrays *outputs,
+                                  sb_standard standard) {
+    bool *wrong = sb_calloc(fixture->part_count, sizeof *wrong);
+    size_t first = fixture->part_count;
+    for (size_t i = fixture->part_count; i-- > 0;) {
+        wrong[i] = is_wrong(&fixture->parts[i], (inspection){&fixture->eval, outputs, standard});
+        first = wrong[i] ? i : first;
+    }
+    sb_explanation explanation = sb_unexplained;
+    if (first < fixture->part_count) {
+        explanation = explain_by_boundary(fixture, wrong);
+    }
+    if (first < fixture->part_count && sb_cause_is(&explanation, "unknown")) {
+        explanation = explain_part(job, fixture, first, outputs, standard);
+    }
+    free(wrong);
+    return explanation;
+}
