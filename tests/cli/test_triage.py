@@ -103,7 +103,7 @@ def test_witnesses_stand_beside_the_kernel(triage, vendor):
     assert done.report["element"]["values"] == {"vendor/wrong": first["got"]}
     assert first["ulps"] == abs(int(first["got"]["hex"], 16) - int(first["expected"]["hex"], 16))
     assert [blame["on"] for blame in done.report["blame"]] == ["kernel"]
-    assert done.out.count("did not run") == 2
+    assert done.out.count("did not run") == 3  # cuda, cudnn and opencl
 
 
 def test_observed_outputs_are_explained_and_mapped(sb, triage):

@@ -120,7 +120,7 @@ def test_a_case_too_large_for_memory_is_no_finding(sb, rows):
         resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 
     options = {"preexec_fn": limit, "env": {"OMP_NUM_THREADS": "2"}}
-    if b"__asan_init" in sb.program.read_bytes():
+    if b"__asan_report_" in sb.program.read_bytes():
         options = {"env": {"ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=99"}}
     path = sb.cases({"name": "vast", "op": "softmax", "shape": [1 << 16, 1 << 16]})
     outcome = sb.run(path, rows, "--backend", "cpu", code=3, **options)
