@@ -13,13 +13,14 @@ enum {
     LONGEST_TEXT = 16000,
     FAILURE_TEXTS = 6 << 20,
     OTHER_TEXTS = 2 << 20,
-    SHORT_MESSAGE = 80
+    FILE_ROOM = 29000000
 };
 
 typedef struct {
     FILE *out;
     const sb_outline *outline;
     int64_t failure_room, other_room;
+    size_t short_message; /* once the room for texts is used up */
 } writer;
 
 static void put_attribute(FILE *out, const char *name, const char *value, size_t most) {
@@ -31,8 +32,8 @@ static void put_attribute(FILE *out, const char *name, const char *value, size_t
 static void put_outcome(FILE *out, const char *element, const char *type, const char *message,
                         const char *text) {
     fprintf(out, "><%s", element);
-    put_attribute(out, "type", type, SHORT_MESSAGE);
-    put_attribute(out, "message", message, text[0] ? LONGEST_MESSAGE : SHORT_MESSAGE);
+    put_attribute(out, "type", type, LONGEST_MESSAGE);
+    put_attribute(out, "message", message, LONGEST_TEXT);
     fputc('>', out);
     sb_put_markup(out, text, true, LONGEST_TEXT);
     fprintf(out, "</%s></testcase>\n", element);
@@ -46,6 +47,8 @@ static void open_case(const writer *w, const sb_row *row) {
     free(class_name);
     fputs(" name=\"", w->out);
     sb_put_markup(w->out, row->name, false, LONGEST_NAME);
+    /* Another engine may have taken its number, and with that its name. */
+    fputs(sb_get_is(row->record, "class", "engine_gone") ? " [gone]" : "", w->out);
     if (w->outline->several_devices) {
         fprintf(w->out, " [device %" PRId64 "]", row->device);
     }
@@ -59,23 +62,35 @@ static void put_row(void *context, const sb_row *row) {
     writer *w = context;
     open_case(w, row);
     bool fails = row->tone == SB_ROW_FAILS;
+    bool passes = !fails && !sb_row_is_skipped(row);
     int64_t *room = fails ? &w->failure_room : &w->other_room;
-    if (row->tone == SB_ROW_PASSES || (row->tone == SB_ROW_NOTED && *room <= 0)) {
+    if (row->tone == SB_ROW_PASSES || (passes && *room <= 0)) {
         fputs("/>\n", w->out);
         return;
     }
     char *text = *room <= 0                     ? sb_strdup("")
                  : row->tone == SB_ROW_UNTESTED ? sb_visible(row->message, false, LONGEST_TEXT)
                                                 : sb_row_account(row);
-    *room -= (int64_t)(strlen(text) + strlen(row->message));
-    if (row->tone == SB_ROW_NOTED) {
+    char *message = sb_visible(row->message, false, *room > 0 ? LONGEST_MESSAGE : w->short_message);
+    *room -= (int64_t)(strlen(text) + strlen(message));
+    if (passes) {
         fputs("><system-out>", w->out);
         sb_put_markup(w->out, text, true, LONGEST_TEXT);
         fputs("</system-out></testcase>\n", w->out);
     } else {
-        put_outcome(w->out, fails ? "failure" : "skipped", row->status, row->message, text);
+        put_outcome(w->out, fails ? "failure" : "skipped", row->status, message, text);
     }
+    free(message);
     free(text);
+}
+
+/* An equal share, for each test that needs a message, of what the rest of the file leaves. */
+static size_t short_message_of(const sb_outline *o, int64_t tests) {
+    enum { TEST_MARKUP = 60, OUTCOME_MARKUP = 70 };
+    int64_t outcomes = o->counts[SB_ROW_FAILS] + o->skipped + 1;
+    int64_t left = FILE_ROOM - FAILURE_TEXTS - OTHER_TEXTS - o->name_bytes - tests * TEST_MARKUP -
+                   outcomes * OUTCOME_MARKUP;
+    return (size_t)fmin(fmax((double)left / (double)outcomes, 0), LONGEST_MESSAGE);
 }
 
 /* The verdict has a test of its own where no row would show it. */
@@ -127,12 +142,11 @@ bool sb_write_junit(FILE *out, const sb_outline *o) {
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", out);
     for (int inner = 0; inner < 2; inner++) {
         fputs(inner ? "<testsuite" : "<testsuites", out);
-        put_attribute(out, "name", name, SHORT_MESSAGE);
+        put_attribute(out, "name", name, LONGEST_MESSAGE);
         fprintf(out, " tests=\"%" PRId64 "\" failures=\"%" PRId64 "\" errors=\"%d\" time=\"%.3f\"",
                 tests, o->counts[SB_ROW_FAILS] + unexplained, incomplete,
                 fmin(fmax(sb_get_number(o->report->head, "seconds"), 0), 1e9));
-        fprintf(out, inner ? " skipped=\"%" PRId64 "\">\n" : ">\n",
-                o->counts[SB_ROW_EXCUSED] + o->counts[SB_ROW_UNTESTED]);
+        fprintf(out, inner ? " skipped=\"%" PRId64 "\">\n" : ">\n", o->skipped);
     }
     free(name);
     put_properties(out, o);
@@ -143,7 +157,9 @@ bool sb_write_junit(FILE *out, const sb_outline *o) {
     if (unexplained) {
         put_verdict(out, "finding", "failure", "samebits exited with 1", NULL, o->sections);
     }
-    bool whole = sb_visit_rows(o->report, put_row, &(writer){out, o, FAILURE_TEXTS, OTHER_TEXTS});
+    bool whole =
+        sb_visit_rows(o->report, put_row,
+                      &(writer){out, o, FAILURE_TEXTS, OTHER_TEXTS, short_message_of(o, tests)});
     fputs("</testsuite>\n</testsuites>\n", out);
     return whole;
 }

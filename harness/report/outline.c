@@ -9,27 +9,19 @@ typedef struct {
     char *first_failure;
 } tally;
 
-static bool runs_on_gpu(const cJSON *head, const char *kernel) {
-    const cJSON *backend;
-    cJSON_ArrayForEach(backend, sb_get(sb_get(head, "environment"), "backends")) {
-        const char *name = sb_get_string(backend, "name");
-        if (strncmp(kernel, name, strlen(name)) == 0 && kernel[strlen(name)] == '/') {
-            return sb_get_is(backend, "device", "cuda");
-        }
-    }
-    return false;
-}
-
 static void count_row(void *context, const sb_row *row) {
     tally *t = context;
     t->first_device = t->rows++ == 0 ? row->device : t->first_device;
+    t->outline->skipped += sb_row_is_skipped(row);
+    t->outline->name_bytes += (int64_t)(strlen(row->name) + strlen(row->op) + strlen(row->kernel));
     t->outline->several_devices |= row->device != t->first_device;
     if (t->outline->counts[row->tone]++ == 0 && row->tone == SB_ROW_FAILS) {
         t->first_failure = sb_format("%s: %s", row->kernel, row->message);
     }
     t->outline->gpu_tested =
         t->outline->gpu_tested ||
-        (row->tone != SB_ROW_UNTESTED && runs_on_gpu(t->outline->report->head, row->kernel));
+        (row->tone != SB_ROW_UNTESTED &&
+         sb_runs_on_gpu(sb_get(t->outline->report->head, "environment"), row->kernel));
 }
 
 static void add_run_headline(sb_text *text, const sb_outline *o) {

@@ -24,7 +24,8 @@ typedef struct {
      *   finding          for the page to draw
      *   place            on the page: "last" is after the rows, "none" if the rows say the same */
     cJSON *sections;
-    int64_t counts[SB_TONES];
+    int64_t counts[SB_TONES], skipped;
+    int64_t name_bytes; /* of all rows' names, ops and kernels */
     bool several_devices, gpu_tested;
 } sb_outline;
 

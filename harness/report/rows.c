@@ -26,6 +26,17 @@ sb_report_kind sb_kind_of(const cJSON *head) {
                                                   : SB_RUN_REPORT;
 }
 
+bool sb_runs_on_gpu(const cJSON *environment, const char *kernel) {
+    const cJSON *backend;
+    cJSON_ArrayForEach(backend, sb_get(environment, "backends")) {
+        const char *name = sb_get_string(backend, "name");
+        if (strncmp(kernel, name, strlen(name)) == 0 && kernel[strlen(name)] == '/') {
+            return sb_get_is(backend, "device", "cuda");
+        }
+    }
+    return false;
+}
+
 static cJSON *read_from(walk *w, sb_journal *journal, size_t n) {
     cJSON *item = sb_journal_read(journal, n);
     w->unreadable |= item == NULL;
@@ -150,7 +161,9 @@ static cJSON *result_for(walk *w, const cJSON *job) {
 }
 
 static void visit_change(walk *w, const cJSON *change, const cJSON **groups, size_t group_count) {
-    cJSON *result = sb_get_is(change, "class", "missing") ? NULL : result_for(w, change);
+    /* The number of an engine that is gone may be another one's now. */
+    bool gone = sb_get(change, "old") != NULL && sb_get(change, "new") == NULL;
+    cJSON *result = gone ? NULL : result_for(w, change);
     sb_row row = row_for(change, result);
     bool same = sb_get_is(change, "class", "same");
     char *own_group = same && result && row.tone != SB_ROW_FAILS ? group_of(&row) : NULL;

@@ -21,6 +21,9 @@ typedef enum {
 
 sb_report_kind sb_kind_of(const cJSON *head);
 
+/* Whether a report's environment has this kernel's backend on a GPU. */
+bool sb_runs_on_gpu(const cJSON *environment, const char *kernel);
+
 /* In order of urgency. */
 typedef enum {
     SB_ROW_FAILS,   /* it counts toward exit 1 */
@@ -43,6 +46,12 @@ typedef struct {
     const cJSON *result;     /* may be NULL */
     const cJSON *record;     /* the change, specimen or GPU; NULL if the row is just a result */
 } sb_row;
+
+/* Whether a row neither fails nor stands for a kernel that passed. */
+static inline bool sb_row_is_skipped(const sb_row *row) {
+    return row->tone == SB_ROW_NOTED ? !sb_get_is(row->result, "status", "pass")
+                                     : row->tone != SB_ROW_FAILS && row->tone != SB_ROW_PASSES;
+}
 
 typedef void sb_row_visitor(void *context, const sb_row *row);
 

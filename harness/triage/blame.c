@@ -2,21 +2,13 @@
  * to give the same bits, for the driver, the compiler and the card. */
 #include "harness/triage/triage.h"
 
+#include "harness/report/rows.h"
+
 typedef enum { SILENT, CLEAN, FAULTY } testimony;
 
 static bool belongs_to(const char *kernel, const char *backend) {
     size_t length = strlen(backend);
     return strncmp(kernel, backend, length) == 0 && kernel[length] == '/';
-}
-
-bool sb_triage_on_gpu(const sb_triage *triage, const char *kernel) {
-    const cJSON *backend;
-    cJSON_ArrayForEach(backend, sb_get(triage->session.environment, "backends")) {
-        if (belongs_to(kernel, sb_get_string(backend, "name"))) {
-            break;
-        }
-    }
-    return sb_get_is(backend, "device", "cuda");
 }
 
 static testimony testimony_of(const sb_triage *triage, const char *backend) {
@@ -56,7 +48,7 @@ static verdict blame_for(const sb_triage *triage, const char *kernel) {
     if (belongs_to(kernel, "observed")) {
         return (verdict){"kernel", "whatever gave these outputs; the cpu backend passes"};
     }
-    if (!sb_triage_on_gpu(triage, kernel)) {
+    if (!sb_runs_on_gpu(triage->session.environment, kernel)) {
         return (verdict){"kernel", "the cpu backend passes on the same host"};
     }
     if (belongs_to(kernel, "cuda")) {

@@ -112,8 +112,12 @@ static void mark_changed(sb_job *job, int t, sb_array *marks, cJSON *finding) {
 
 static void add_map(sb_job *job, int t, cJSON *finding) {
     const sb_outcome *outcome = &job->outcome;
+    /* A map of samples would show all the other elements as right. */
+    bool partial =
+        sb_get(job->result, "sampled") != NULL &&
+        (sb_get_is(finding, "kind", "wrong") || sb_get_is(finding, "kind", "not_portable"));
     sb_array marks;
-    if (!sb_array_init(&marks, &sb_job_spec(job)->tensors[t], SB_U8)) {
+    if (partial || !sb_array_init(&marks, &sb_job_spec(job)->tensors[t], SB_U8)) {
         return;
     }
     memset(marks.data, 0, sb_array_bytes(&marks));

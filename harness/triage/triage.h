@@ -48,8 +48,6 @@ bool sb_finding_is_as_written(const cJSON *finding);
 
 /* blame.c: adds "blame" to the notes. */
 void sb_triage_blame(sb_triage *triage);
-/* Whether this kernel's backend works on a GPU. */
-bool sb_triage_on_gpu(const sb_triage *triage, const char *kernel);
 
 /* shrink.c: replaces `smallest`, and adds "shrinking" to the notes. */
 void sb_triage_shrink(sb_triage *triage);

@@ -187,10 +187,8 @@ def test_100000_results_stay_quick(page, samples):
         suffix: (samples.folder / f"large.{suffix}").stat().st_size for suffix in ("html", "xml")
     }
     assert sizes["html"] < 20e6 and sizes["xml"] < 30e6
-    tab = page("bench")
-    start = seconds()
     tab = page("large")
-    times = [start if seconds() > start else 0, seconds()]
+    times = [0, seconds()]  # the count starts with each page
     assert tab.each("[role=status]") == ["100,000"]
     tab.click(".chips button", "fail")
     times.append(seconds())

@@ -116,7 +116,7 @@ def write_large(sb, run, count, failing_every=50):
             fails = i % failing_every == failing_every - 1
             share = (1 + i % 997) * (3 if fails else 1e-3)
             out.write(
-                f'{"," if i else ""}\n{{"case": "rows/dtype=f32,layout=row_major,shape.1={i // 20}",'
+                f'{"," if i else ""}\n{{"case": "rows/dtype=f32,layout=packed,shape.1={i // 20}",'
                 f' "op": "op{i // 20 % 30}", "kernel": "backend{i % 4}/engine{i % 20}",'
                 f' "bound_share": {share:.4g}, {rests[fails]}'
             )

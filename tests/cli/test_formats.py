@@ -89,9 +89,12 @@ def test_junit_of_a_diff_goes_by_the_changes(samples):
     changes = samples.outcomes["diff"].report["changes"]
     assert len(tests) == len(changes)
     for change in changes:
-        outcome = tests[f"{change['op']}.{change['kernel']}", change["case"]]
+        name = change["case"] + (" [gone]" if change["class"] == "engine_gone" else "")
+        outcome = tests[f"{change['op']}.{change['kernel']}", name]
         assert (outcome is not None and outcome.tag == "failure") == change["fails"]
     assert tests["softmax.library/still_failing", "after"].tag == "skipped"
+    assert tests["softmax.library/engine0", "after [gone]"].tag == "skipped"
+    assert tests["softmax.library/fixed", "after"].tag == "system-out"
     assert "the reference" in tests["softmax.library/newly_wrong", "after"].text
 
 
@@ -241,6 +244,16 @@ def test_many_failures_with_long_names_fit_a_comment(sb, samples):
     text = (sb.folder / "out.md").read_text()
     assert len(text.encode()) < 65_536
     assert "750 fail" in text and "more left out" in text and "### Not tested" in text
+
+
+@pytest.mark.slow
+def test_junit_of_90000_failures_is_small_enough_for_gitlab(sb):
+    result = {"op": "softmax", "kernel": "cudnn/default", "status": "fail", "reason": "why " * 50}
+    results = [result | {"case": f"{i:060}"} for i in range(90_000)]
+    saved = sb.write("saved.json", json.dumps({"format": 1, "results": results}))
+    sb("report", saved, "--junit=out.xml", code=1)
+    text = (sb.folder / "out.xml").read_text()
+    assert len(text) < 30e6 and text.count('<failure type="fail" message="why') == 90_000
 
 
 def test_a_run_maps_its_findings(sb, rows, mine):
