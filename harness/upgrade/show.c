@@ -56,8 +56,13 @@ static void print_change_group(FILE *out, const cJSON *group, const char *progra
     sb_print_line(out, "%6" PRId64 "  %s", sb_get_int(group, "count"),
                   sb_get_string(group, "message"));
     if (in_full || sb_get_is(group, "class", "newly_known")) {
-        sb_print_line(out, "        %s %s%s%s", sb_get_int(group, "count") > 1 ? "such as" : "case",
-                      sb_get_string(example, "case"), detail[0] ? ": " : "", detail);
+        char gpu[32] = "";
+        if (sb_get_int(example, "device") != 0) {
+            snprintf(gpu, sizeof gpu, ", GPU %" PRId64, sb_get_int(example, "device"));
+        }
+        sb_print_line(out, "        %s %s%s%s%s",
+                      sb_get_int(group, "count") > 1 ? "such as" : "case",
+                      sb_get_string(example, "case"), gpu, detail[0] ? ": " : "", detail);
     }
     print_launched(out, "launched before:", sb_get(example, "old"), sb_get(example, "new"),
                    verbose);
