@@ -81,9 +81,9 @@ static sb_status source(const sb_call *call, FILE *out, sb_message *why) {
 /* Whatever stops the listing also stops `default`, whose result then gives the reason. */
 static void list_engines(const sb_problem *problem, sb_kernel model, sb_kernel_sink *sink) {
     sb_engine wanted;
-    if (problem->wanted_variant && sb_parse_engine(problem->wanted_variant, &wanted)) {
+    if (problem->wanted_variant) {
         model.variant = problem->wanted_variant;
-        sb_offer(sink, &model, 1);
+        sb_offer(sink, &model, sb_parse_engine(model.variant, &wanted));
         return;
     }
     sb_status status = SB_OK;
@@ -105,7 +105,7 @@ static bool is_offered(const sb_method *how, const sb_problem *problem) {
                       : how->traits & SB_NEWER  ? newer_methods_from
                                                 : SB_EFFORT_SMOKE;
     return strcmp(how->op, problem->op) == 0 && problem->effort >= least &&
-           (!how->adds_something || problem->wanted_variant || how->adds_something(problem));
+           (!how->adds_something || how->adds_something(problem));
 }
 
 static void list(const sb_problem *problem, sb_kernel_sink *sink) {

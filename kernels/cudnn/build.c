@@ -67,6 +67,7 @@ static void add_plan(sb_arg graph, const sb_problem *problem, sb_built *built) {
     built->workspace_bytes = sb_declare(script, "int64_t", "plan", "_bytes", SB_NO_FUNCTION);
     SB_GET(script, built->plan, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, NULL,
            SB_ADDRESS(built->workspace_bytes));
+    sb_limit_workspace(script, built->workspace_bytes.variable->integer);
     /* cuDNN opens its engine libraries when it first needs them. */
     if (script->status == SB_OK && sb_cudnn_check_unmixed(&why) != SB_OK) {
         sb_script_fail(script, SB_ERROR, "%s", why.text);

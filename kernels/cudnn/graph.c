@@ -130,6 +130,15 @@ static void add_run(const sb_graph *graph, const sb_built *built) {
     SB_CALL(script, cudnnBackendExecute, SB_HANDLE, built->plan, pack);
 }
 
+/* Each related shape can cost a second of compiling, and a case has dozens of engines. */
+static sb_thrift thrift_of(const char *variant, sb_notes notes) {
+    sb_engine engine;
+    if (!sb_parse_engine(variant, &engine)) {
+        return notes.compiles ? SB_ONE_LARGER : SB_ALL_RELATED;
+    }
+    return notes.compiles || engine.knob_count > 0 ? SB_NO_RELATED : SB_ONE_LARGER;
+}
+
 void sb_graph_finish(sb_graph *graph, const sb_problem *problem, const char *variant,
                      sb_plan *plan) {
     sb_described described;
@@ -140,6 +149,7 @@ void sb_graph_finish(sb_graph *graph, const sb_problem *problem, const char *var
         if (status == SB_OK) {
             graph->script->base = built.script;
             sb_state_facts(graph->script, problem, &built, &graph->errata, plan);
+            plan->thrift = thrift_of(variant, built.notes);
             add_run(graph, &built);
         } else {
             sb_script_fail(graph->script, status, "%s", why.text);

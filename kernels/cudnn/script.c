@@ -283,6 +283,14 @@ sb_arg sb_scalar(sb_script *script, sb_dtype dtype, double real) {
                            : sb_array_of(script, SB_FLOATS, "float", &SB_REAL(real), 1);
 }
 
+void sb_limit_workspace(sb_script *script, uint64_t bytes) {
+    enum { GIB = 1 << 30, MOST_GIB = 16 };
+    if (bytes > (uint64_t)MOST_GIB * GIB) {
+        SB_DECLINE(script, "cuDNN wants a workspace of %.1f GiB, and is given at most %d",
+                   (double)bytes / GIB, MOST_GIB);
+    }
+}
+
 sb_arg sb_reserve(sb_script *script, sb_arg bytes) {
     uint64_t start = (script->workspace_bytes + 255) / 256 * 256;
     if (bytes.variable) {
@@ -290,5 +298,6 @@ sb_arg sb_reserve(sb_script *script, sb_arg bytes) {
         bytes.integer = bytes.variable->integer;
     }
     script->workspace_bytes = start + bytes.integer;
+    sb_limit_workspace(script, script->workspace_bytes);
     return (sb_arg){.kind = SB_ARG_WORKSPACE, .integer = (int64_t)start};
 }

@@ -147,6 +147,9 @@ sb_arg sb_integers(sb_script *script, sb_storage storage, const int64_t *values,
 /* The address of a real, as cuDNN wants alpha and beta: a double for f64 tensors, else a float. */
 sb_arg sb_scalar(sb_script *script, sb_dtype dtype, double real);
 
+/* Declines a workspace that would not fit beside the tensors of a huge case. */
+void sb_limit_workspace(sb_script *script, uint64_t bytes);
+
 /* A 256-byte aligned part of the workspace. `bytes` is an integer, or a variable already set. */
 sb_arg sb_reserve(sb_script *script, sb_arg bytes);
 

@@ -1,7 +1,10 @@
 #include "kernels/cudnn/survey.h"
 
-/* Of each knob's values, how many are tried. */
-enum { MAX_VALUES = 8 };
+/* Of each knob's values, how many are tried for a further setting, and for an engine's first. */
+enum { FEW_VALUES = 8, MANY_VALUES = 64 };
+
+/* Above this many elements, each job takes seconds. */
+enum { HUGE_CASE = 1 << 28 };
 
 /* SPLIT_K and SPLIT_K_SLC: into how many parts a sum is cut. Some headers warn of the names. */
 enum { SPLIT_K = 0, SPLIT_K_SLICES = 17 };
@@ -69,14 +72,16 @@ static bool consider(search *s, const sb_engine *setting) {
     return true;
 }
 
-/* Adds up to `wanted` settings that differ from `base` in one knob. The lowest value is the
- * likeliest to be the engine's default, so it comes last. */
-static void vary(search *s, sb_engine base, const knob_range *range, int wanted) {
+/* Adds a setting that differs from `base` in one knob. The lowest value is the likeliest to be the
+ * engine's default, so it comes last. */
+static void vary(search *s, sb_engine base, const knob_range *range, int most_values) {
     int64_t values = (range->high - range->low) / range->step + 1;
-    values = values < MAX_VALUES ? values : MAX_VALUES;
-    for (int64_t i = 1; i <= values && wanted > 0; i++) {
-        wanted -= sb_set_knob(&base, range->type, range->low + i % values * range->step) &&
-                  consider(s, &base);
+    values = values < most_values ? values : most_values;
+    for (int64_t i = 1; i <= values; i++) {
+        if (sb_set_knob(&base, range->type, range->low + i % values * range->step) &&
+            consider(s, &base)) {
+            return;
+        }
     }
 }
 
@@ -95,19 +100,19 @@ static void choose(search *s, const sb_proposals *proposals, int64_t index) {
         consider(s, &(sb_engine){.index = index});
     }
     for (int k = 0; k < s->range_count && survey->count == 0; k++) {
-        vary(s, (sb_engine){.index = index}, &s->ranges[k], 1);
+        vary(s, (sb_engine){.index = index}, &s->ranges[k], MANY_VALUES);
     }
     if (survey->count == 0) {
         return;
     }
     for (int k = 0; k < s->range_count; k++) {
         if ((int)s->ranges[k].type == SPLIT_K || (int)s->ranges[k].type == SPLIT_K_SLICES) {
-            vary(s, survey->settings[0], &s->ranges[k], 1);
+            vary(s, survey->settings[0], &s->ranges[k], FEW_VALUES);
         }
     }
     consider_proposals(s, proposals, index, s->limit);
     for (int k = 0; k < s->range_count; k++) {
-        vary(s, survey->settings[0], &s->ranges[k], 1);
+        vary(s, survey->settings[0], &s->ranges[k], FEW_VALUES);
     }
 }
 
@@ -123,7 +128,8 @@ sb_status sb_survey_engine(const sb_described *graph, const sb_problem *problem,
         read_ranges(query, &s);
     }
     if (query && query->status == SB_OK) {
-        bool single = survey->notes.compiles || sb_objection(problem, survey->notes);
+        bool single = survey->notes.compiles || sb_objection(problem, survey->notes) ||
+                      sb_element_count(&problem->tensors[0]) > HUGE_CASE;
         s.limit = single ? 1 : SB_MAX_SETTINGS;
         choose(&s, proposals, index);
         if (survey->count == 0) {

@@ -4,7 +4,8 @@
 
 #include "kernels/cudnn/heuristics.h"
 
-/* The cap on an engine's settings. One that compiles its kernels gets a single setting. */
+/* The cap on an engine's settings. It gets only one if it compiles its kernels, or the case is
+ * huge. */
 enum { SB_MAX_SETTINGS = 3 };
 
 typedef struct {

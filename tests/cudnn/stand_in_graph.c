@@ -18,11 +18,11 @@ static const char h100[] =
     "\"supportCoopLaunch\":1,\"pciDeviceId\":0,\"isTccDriver\":0,\"cudaDeviceId\":0,"
     "\"deviceName\":\"H100\"}";
 
-/* NVRTC never frees what it allocates on loading. The name is the leak checker's. */
+/* NVRTC and cuBLASLt never free what they allocate on loading. The name is the leak checker's. */
 // NOLINTBEGIN(bugprone-reserved-identifier)
 const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void) {
-    return "leak:libnvrtc";
+    return "leak:libnvrtc\nleak:libcublasLt";
 }
 // NOLINTEND(bugprone-reserved-identifier)
 

@@ -82,6 +82,8 @@ Test(engines, the_smoke_tier_gets_no_numbered_engine_and_compiles_only_layer_nor
     cr_expect_eq(count_of(list("max_pool/max 1,8,6,7 kernel=2 ceil_mode=1", SB_EFFORT_FULL, NULL),
                           "default"),
                  1);
+    const char *gradient = "attention_backward/default 1,1,128,64 dtype=3";
+    cr_expect_gt(count_of(list(gradient, SB_EFFORT_FULL, NULL), "engine"), 1);
     const char *wanted = "engine1_k2=4_k3=1";
     cr_expect_eq(count_of(list("conv/default " LAYER, SB_EFFORT_TRIAGE, wanted), wanted), 1);
 }
@@ -159,6 +161,38 @@ Test(engines, notes_set_promises_and_precision) {
                   j.plan.note);
         job_free(&j);
     }
+}
+
+Test(engines, costly_plans_ask_for_fewer_related_shapes) {
+    use_graph_stand_in();
+    static const struct {
+        const char *text;
+        sb_thrift thrift;
+    } expected[] = {{"conv/gemm " LAYER, SB_ALL_RELATED},
+                    {"conv/default " LAYER, SB_ALL_RELATED},
+                    {"conv/engine1 " LAYER, SB_ONE_LARGER},
+                    {"conv/engine1_k2=1 " LAYER, SB_NO_RELATED},
+                    {"layer_norm/default 8,128", SB_ONE_LARGER},
+                    {"attention/engine1 1,1,8,8 dtype=2", SB_NO_RELATED}};
+    for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
+        job j;
+        prepare(&j, expected[i].text);
+        cr_expect_eq(j.plan.thrift, expected[i].thrift, "%s", expected[i].text);
+        job_free(&j);
+    }
+}
+
+Test(engines, a_huge_case_gets_one_setting_and_a_limited_workspace) {
+    use_graph_stand_in();
+    stand_in.real_plans = true;
+#define VAST "8,64,1024,1024 kernel=7 out_channels=64"
+    const listing *l = list("conv/default " VAST, SB_EFFORT_FULL, NULL);
+    cr_expect_gt(count_of(l, "engine"), 1);
+    for (int i = 0; i < l->count; i++) {
+        cr_expect_null(strstr(l->names[i], "_k"), "%s", l->names[i]);
+    }
+    /* This engine unfolds x, to 49 times its size. */
+    expect_declined("conv/engine2 " VAST, "is given at most 16");
 }
 
 static void expect_json(const char *text, const char *expected) {
