@@ -323,6 +323,18 @@ static void print_reproduce(FILE *out, const cJSON *item) {
     }
 }
 
+void sb_print_engine(FILE *out, const cJSON *result) {
+    static const char *const lines[][2] = {{"engine", "engine"},
+                                           {"errata", "an errata rule that bans it"}};
+    for (size_t i = 0; i < SB_COUNT(lines); i++) {
+        if (sb_get(result, lines[i][0]) != NULL) {
+            char *json = sb_json_text(sb_get(result, lines[i][0]));
+            sb_print_line(out, "  %s: %s", lines[i][1], json);
+            free(json);
+        }
+    }
+}
+
 char *sb_row_account(const sb_row *row) {
     char *text = NULL;
     size_t length = 0;
@@ -341,6 +353,7 @@ char *sb_row_account(const sb_row *row) {
     }
     if (has_findings) {
         sb_print_result(out, row->result, "samebits");
+        sb_print_engine(out, row->result);
     } else {
         print_reproduce(out, sb_get(row->record, "reproduce") ? row->record : row->result);
     }

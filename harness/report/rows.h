@@ -61,4 +61,7 @@ bool sb_visit_rows(const sb_report *report, sb_row_visitor *visit, void *context
 /* All that is known of a row, as lines of plain text. The caller frees it. */
 char *sb_row_account(const sb_row *row);
 
+/* A line each for a result's `engine` and `errata`, if it has them. */
+void sb_print_engine(FILE *out, const cJSON *result);
+
 #endif

@@ -7,7 +7,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_RESULTS = 1000, PARALLEL_FROM = 1 << 16, LARGEST_MAPPED_IN_RUNS = 1 << 24 };
+enum {
+    MOST_RESULTS = 1000,
+    PARALLEL_FROM = 1 << 16,
+    LARGEST_MAPPED = 1 << 28,
+    LARGEST_MAPPED_IN_RUNS = 1 << 24
+};
 
 /* The upper ends of the decades by which elements are counted; one more takes the rest. */
 static const double decade_ends[] = {1e-3, 1e-2, 1e-1, 1,   1e1, 1e2, 1e3,
@@ -114,10 +119,11 @@ static void add_map(sb_job *job, int t, cJSON *finding) {
     const sb_outcome *outcome = &job->outcome;
     /* A map of samples would show all the other elements as right. */
     bool partial =
-        sb_get(job->result, "sampled") != NULL &&
+        job->truth != NULL && job->truth->is_sampled &&
         (sb_get_is(finding, "kind", "wrong") || sb_get_is(finding, "kind", "not_portable"));
     sb_array marks;
-    if (partial || !sb_array_init(&marks, &sb_job_spec(job)->tensors[t], SB_U8)) {
+    if (partial || sb_element_count(&sb_job_spec(job)->tensors[t]) > LARGEST_MAPPED ||
+        !sb_array_init(&marks, &sb_job_spec(job)->tensors[t], SB_U8)) {
         return;
     }
     memset(marks.data, 0, sb_array_bytes(&marks));

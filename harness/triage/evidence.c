@@ -1,9 +1,12 @@
 #include "harness/triage/evidence.h"
 
 #include "harness/judge/finding.h"
+#include "harness/run/sample.h"
 #include "harness/triage/folder.h"
 
 #include <stdlib.h>
+
+enum { LARGEST_FILE = 1 << 30 };
 
 static const cJSON *wanted(const sb_job *job, const char *key) {
     return sb_get(sb_get(job->request, "evidence"), key);
@@ -28,7 +31,7 @@ static void save_arrays(sb_job *job, const char *owner, const sb_array *arrays, 
     for (int t = 0; t < spec->tensor_count; t++) {
         char *name = sb_format("%s.%s%s.npy", owner, spec->tensors[t].name, which);
         sb_message why;
-        if (arrays[t].data != NULL &&
+        if (arrays[t].data != NULL && sb_array_bytes(&arrays[t]) <= LARGEST_FILE &&
             !sb_folder_write_array(wanted(job, "folder")->valuestring, name, &arrays[t], &why)) {
             sb_set_string(job->result, "unsaved", why.text);
         }
@@ -38,6 +41,9 @@ static void save_arrays(sb_job *job, const char *owner, const sb_array *arrays, 
 
 static sb_status save_reference(sb_job *job, sb_message *why) {
     const sb_spec *spec = sb_job_spec(job);
+    if (sb_is_sampled(job->fixture)) {
+        return SB_OK; /* most of it would read as zero */
+    }
     const sb_eval *truth = job->truth;
     sb_status status = truth ? SB_OK : sb_fixture_truth(job->fixture, &truth, why);
     sb_arrays views = {0};

@@ -1,7 +1,7 @@
 /* One kernel's findings, or the strength of its pass, as terminal text. */
 #include "harness/triage/triage.h"
 
-#include "harness/report/report.h"
+#include "harness/report/rows.h"
 
 #include <inttypes.h>
 
@@ -29,7 +29,7 @@ static void show_element(FILE *out, const char *label, const cJSON *finding, con
         sb_print(out, ", bound %.3g", sb_get_number(element, "bound"));
     }
     const cJSON *pair[] = {sb_get(element, "got"), sb_get(element, "expected")};
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 2 && pair[i] != NULL; i++) {
         sb_print(out, "\n      %-20s %s  %s", i ? sb_get_string(element, "expected_from") : "got",
                  sb_get_string(pair[i], "hex"), sb_get_string(pair[i], "decimal"));
     }
@@ -112,6 +112,11 @@ static void show_strength(FILE *out, const cJSON *result) {
                  100 * sb_get_number(result, "bound_share"));
     }
     sb_print(out, "\n");
+    const cJSON *sampled = sb_get(result, "sampled");
+    if (sampled != NULL) {
+        sb_print(out, "  values were checked on %" PRId64 " of %" PRId64 " elements\n",
+                 sb_get_int(sampled, "checked"), sb_get_int(sampled, "of"));
+    }
     if (sb_get(result, "reason") != NULL) {
         sb_print(out, "  known: %s\n", sb_get_string(result, "reason"));
     }
@@ -139,6 +144,7 @@ void sb_show_result(FILE *out, const cJSON *result, bool verbose) {
     cJSON_ArrayForEach(item, sb_get(result, "findings")) {
         sb_show_finding(out, item, verbose);
     }
+    sb_print_engine(out, result);
     if (cJSON_GetArraySize(sb_get(result, "findings")) == 0) {
         show_strength(out, result);
     }

@@ -44,6 +44,7 @@ def write_samples(sb, plugin):
             "twin": twin,
             "backends": ["library"],
             "kinds": ["wrong"],
+            "cause": None,
         }
         for variant, twin in [("still_failing", "same"), ("bits_changed", "fixed")]
     ]

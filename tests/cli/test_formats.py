@@ -256,6 +256,24 @@ def test_junit_of_90000_failures_is_small_enough_for_gitlab(sb):
     assert len(text) < 30e6 and text.count('<failure type="fail" message="why') == 90_000
 
 
+def test_a_failing_engine_comes_with_its_errata_rule(sb, plugin):
+    case = sb.cases({"op": "matmul", "shape": [1, 1], "params": {"n": 1}})
+    engine = ["--plugin", plugin("engines"), "--kernel=engines/engine1", "--no-shrink"]
+    outcome = sb("triage", case, *engine, *outputs("out"), code=1)
+    [failure] = junit(sb.folder / "out.xml").values()
+    for text in outcome.out, failure.text, (sb.folder / "out.md").read_text():
+        assert 'engine: {"index":7}' in text and 'bans it: {"rule_id":"r"}' in text
+
+
+def test_samples_do_not_pass_for_the_whole_tensor(sb, plugin):
+    case = sb.cases({"op": "softmax", "shape": [2000, 7], "repeats": 2})
+    kernel = ["--plugin", plugin("library", "RELEASE=2"), "--kernel=*/newly_wrong", "--no-shrink"]
+    outcome = sb.reporting("triage", case, *kernel, env={"SAMEBITS_SAMPLE_ABOVE": "1000"}, code=1)
+    assert "sampled" in outcome.result() and "map" not in outcome.result()["findings"][0]
+    files = outcome.report["files"]
+    assert "input.x.npy" in files and "reference.y.npy" not in files
+
+
 def test_a_run_maps_its_findings(sb, rows, mine):
     outcome = sb.run(rows, *mine("wrong", "gives_nan", "varies", "skips_last_row"), code=1)
 

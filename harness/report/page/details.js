@@ -39,7 +39,7 @@ function elements(finding) {
   const has = (key) => shown.some((which) => finding[which][key] != null);
   const extra = ["bound", "ulps"].filter(has);
   return shown.length > 0 && table("tcttnn",
-    ["", "element", "got", finding[shown[0]].expected_from ?? "expected", ...extra.map((key) => key === "ulps" ? "ULPs" : key)],
+    ["", "element", "got", finding[shown[0]].expected_from ?? "", ...extra.map((key) => key === "ulps" ? "ULPs" : key)],
     shown.map((which) => {
       const element = finding[which];
       return [which, `${finding.tensor}[${list(element.at).join(", ")}]`, value(element.got),
@@ -90,7 +90,7 @@ function detailsView(row) {
   const isChange = outline.kind === "diff";
   const rest = [
     !isChange && record && facts(record, "groups", "reproduce"),
-    result && facts(result, "case", "op", "kernel", "findings", "reproduce"),
+    result && facts(result, "case", "op", "kernel", "findings", "reproduce", "errata"),
   ];
   const groups = list(record?.groups);
   return [
@@ -98,7 +98,10 @@ function detailsView(row) {
     outline.kind === "selftest" && record && result && quiet("First caught on ", code(result.case), ":"),
     groups.map(differenceView),
     findings.map(findingView),
+    result?.sampled && quiet(`Values were checked on ${whole(result.sampled.checked)} of ${whole(result.sampled.of)} elements.`),
     command && commandLine(command),
+    result?.errata && [quiet("A rule for cudnn-frontend's errata filter that bans this engine:"),
+      commandLine(JSON.stringify(result.errata))],
     findings.length + groups.length > 0 || isChange ? rest.some(Boolean) && folded("All that was recorded", rest) : rest,
   ];
 }
