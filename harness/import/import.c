@@ -111,7 +111,7 @@ static void read_record(reading *r) {
     }
     const sb_conversion *conversion = sb_legacy_conversion(record->function);
     if (record->torn) {
-        refuse(r, "a record that is cut short or mixed with another");
+        refuse(r, "a record that is cut short, mixed with another or too large");
     } else if (runs_a_plan(record->function)) {
         sb_convert_plan(sb_child(record->arguments, "executionPlan"), add_call, r);
     } else {

@@ -5,8 +5,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-/* Attention's backward graph, the largest record seen, has about 1,000 fields. */
-enum { BLOCK_BYTES = 1 << 18, MOST_FIELDS = 1 << 15, TEXT_BYTES = 1 << 22, MOST_DEPTH = 32 };
+/* Attention's backward graph, the largest record seen, has about 700 fields and 50 KB. */
+enum { BLOCK_BYTES = 1 << 18, MOST_FIELDS = 1 << 14, TEXT_BYTES = 1 << 20, MOST_DEPTH = 32 };
 
 typedef enum { FOREIGN, HEADER, OTHER_HEADER, ARGUMENT, TRAILER, END } line_kind;
 

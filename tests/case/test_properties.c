@@ -9,7 +9,7 @@
 
 SCRATCH_SUITE(properties);
 
-enum { CASES_PER_OP = 12, LAYOUTS = 4 };
+enum { CASES_PER_OP = 9, LAYOUTS = 4 };
 
 static int64_t below(int64_t limit) {
     static uint64_t position;

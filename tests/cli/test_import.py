@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 LOGS = Path(__file__).parent / "logs"
-TORN = "a record that is cut short or mixed with another"
+TORN = "a record that is cut short, mixed with another or too large"
 
 
 def read(name):
@@ -233,6 +233,16 @@ def test_a_record_cut_at_any_byte_of_its_body_is_counted_and_spoils_no_other(sb)
     assert [c["op"] for c in cases] == ["softmax"]
     assert f" {len(cuts) + 1}  {TORN}" in summary
     assert f"from {len(cuts)} calls" in summary
+
+
+def test_a_record_too_large_to_hold_is_counted(sb):
+    head, rest = record(*CONV).split("\n", 1)
+    deep = "".join(f"i! {' ' * n}a: type=b:\n" for n in range(1, 99))
+    fillers = ["i!     a: type=b:\n" * 20_000, f"i!     a: type={'b' * 9999}:\n" * 120, deep]
+    log = "".join(f"{head}\n{filler}{rest}" for filler in fillers)
+    cases, summary = convert(sb, log + record(*SOFTMAX))
+    assert [c["op"] for c in cases] == ["softmax"]
+    assert f" 3  {TORN}" in summary
 
 
 def test_two_records_whose_lines_alternate_give_no_case_that_is_neither(sb):

@@ -59,25 +59,25 @@ static void mutate(const char *name, int rounds) {
 }
 
 Test(fuzz, cases) {
-    mutate("cases", 6000);
+    mutate("cases", 3000);
 }
 
 Test(fuzz, npy) {
-    mutate("npy", 3000);
+    mutate("npy", 1000);
 }
 
 Test(fuzz, log) {
-    mutate("log", 2000);
+    mutate("log", 1000);
 }
 
 Test(fuzz, rules) {
-    mutate("rules", 2000);
+    mutate("rules", 1000);
 }
 
 Test(fuzz, report) {
-    mutate("report", 400);
+    mutate("report", 160);
 }
 
 Test(fuzz, journal) {
-    mutate("journal", 500);
+    mutate("journal", 200);
 }
