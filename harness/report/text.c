@@ -72,10 +72,12 @@ static void print_element(FILE *out, const char *label, const char *tensor, cons
     const cJSON *expected = sb_get(element, "expected");
     sb_text at = {0};
     sb_text_add_items(&at, sb_get(element, "at"));
-    sb_print(out, "    %s %s[%s] = %s (%s); %s: %s (%s)", label, tensor, sb_text_view(&at),
-             sb_get_string(got, "decimal"), sb_get_string(got, "hex"),
-             sb_get_string(element, "expected_from"), sb_get_string(expected, "decimal"),
-             sb_get_string(expected, "hex"));
+    sb_print(out, "    %s %s[%s] = %s (%s)", label, tensor, sb_text_view(&at),
+             sb_get_string(got, "decimal"), sb_get_string(got, "hex"));
+    if (expected != NULL) {
+        sb_print(out, "; %s: %s (%s)", sb_get_string(element, "expected_from"),
+                 sb_get_string(expected, "decimal"), sb_get_string(expected, "hex"));
+    }
     if (cJSON_IsNumber(sb_get(element, "bound"))) {
         sb_print(out, ", bound %.3g", sb_get_number(element, "bound"));
     }
