@@ -284,24 +284,46 @@ static void find_partners(const conv_job *job, int64_t out_place, int64_t *partn
     }
 }
 
+/* One plane's terms, in runs whose partners are evenly spaced or all padding. */
+static void add_plane(const conv_job *job, sb_dot *dot, const int64_t *partners, int64_t left,
+                      int64_t right) {
+    int64_t places = volume(job->right_size);
+    for (int64_t j = 0, count; j < places; j += count) {
+        const int64_t *run = partners + j;
+        int64_t step = j + 1 < places && run[0] >= 0 ? run[1] - run[0] : 0;
+        count = 1;
+        while (j + count < places && run[count] == run[count - 1] + step &&
+               (run[count] < 0) == (run[0] < 0)) {
+            count++;
+        }
+        sb_dot_add(dot, (sb_dot_run){run[0] < 0 ? NULL : job->left, left + run[0], step},
+                   (sb_dot_run){job->right, right + j, 1}, count);
+    }
+}
+
 static void element(const void *context, int64_t index, void *scratch) {
     const conv_job *job = context;
     int64_t *partners = scratch;
     int64_t places = volume(job->right_size);
+    int64_t left_plane = volume(job->left_size);
     planes p = planes_for(job, index / volume(job->out_size));
     find_partners(job, index % volume(job->out_size), partners);
     sb_dot dot;
     sb_dot_start(&dot, &job->dots);
-    for (int64_t o = job->dots.twist == LAST_SAMPLE ? job->outer - 1 : 0; o < job->outer; o++) {
-        int64_t left = (p.left + o * p.left_step) * volume(job->left_size);
-        int64_t right = (p.right + o * p.right_step) * places;
+    /* Only the mistakes depend on the order of the terms, so the definition takes the longer runs.
+     */
+    if (job->dots.twist == SB_FAITHFUL && job->outer > job->right_size[SB_MAX_SPATIAL - 1]) {
         for (int64_t j = 0; j < places; j++) {
-            if (partners[j] < 0) {
-                sb_dot_pad(&dot, sb_at(job->right, right + j));
-            } else {
-                sb_dot_add(&dot, sb_at(job->left, left + partners[j]),
-                           sb_at(job->right, right + j));
-            }
+            sb_dot_add(&dot,
+                       (sb_dot_run){partners[j] < 0 ? NULL : job->left,
+                                    p.left * left_plane + partners[j], p.left_step * left_plane},
+                       (sb_dot_run){job->right, p.right * places + j, p.right_step * places},
+                       job->outer);
+        }
+    } else {
+        for (int64_t o = job->dots.twist == LAST_SAMPLE ? job->outer - 1 : 0; o < job->outer; o++) {
+            add_plane(job, &dot, partners, (p.left + o * p.left_step) * left_plane,
+                      (p.right + o * p.right_step) * places);
         }
     }
     sb_dot_finish(&dot, index);

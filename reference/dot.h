@@ -34,9 +34,6 @@ typedef struct {
  * out. */
 bool sb_dots_start(sb_dots *dots, sb_eval *eval, int64_t length, int twist, int64_t amount);
 
-/* Rounding to TF32 makes this an infinity. */
-#define SB_TF32_OVERFLOW 0x1.ffep127
-
 enum { SB_DOT_BATCH = 256 };
 
 /* One sum. Start it with sb_dot_start. */
@@ -48,28 +45,20 @@ typedef struct {
     double lost;   /* the size of the terms that TF32 may lose outright */
     double narrow; /* under SB_DOT_NARROW, the running sum */
     int waiting;
-    double operands[SB_DOT_BATCH][2];
+    double operands[2][SB_DOT_BATCH];
 } sb_dot;
 
 void sb_dot_start(sb_dot *dot, const sb_dots *dots);
-/* Adds the waiting terms. Doing so in batches keeps the long double sums in registers. */
-void sb_dot_flush(sb_dot *dot);
 
-static inline void sb_dot_add(sb_dot *dot, double a, double b) {
-    dot->operands[dot->waiting][0] = a;
-    dot->operands[dot->waiting][1] = b;
-    if (++dot->waiting == SB_DOT_BATCH) {
-        sb_dot_flush(dot);
-    }
-}
+/* Evenly spaced elements of an array. */
+typedef struct {
+    const sb_array *array;
+    int64_t first, step;
+} sb_dot_run;
 
-/* A term whose other operand is padding. A kernel may leave it out, or multiply `b` by 0. */
-static inline void sb_dot_pad(sb_dot *dot, double b) {
-    if (!(fabs(b) < SB_TF32_OVERFLOW) && (!isfinite(b) || dot->dots->tf32)) {
-        dot->range = SB_MAY_OVERFLOW;
-    }
-    sb_dot_add(dot, 0, 0);
-}
+/* Adds `count` terms. With no `left.array` that operand is padding, and a kernel may leave the
+ * terms out or multiply `right` by 0. */
+void sb_dot_add(sb_dot *dot, sb_dot_run left, sb_dot_run right, int64_t count);
 
 /* Sets one element of the truth. */
 void sb_dot_finish(sb_dot *dot, int64_t index);

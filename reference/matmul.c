@@ -85,9 +85,8 @@ static void element(const void *context, int64_t index, void *scratch) {
     int64_t step = transposed ? 1 : job->columns;
     sb_dot dot;
     sb_dot_start(&dot, &job->dots);
-    for (int64_t k = 0; k < length; k++) {
-        sb_dot_add(&dot, sb_at(job->x, row * length + k), sb_at(job->weight, first + k * step));
-    }
+    sb_dot_add(&dot, (sb_dot_run){job->x, row * length, 1}, (sb_dot_run){job->weight, first, step},
+               length);
     sb_dot_finish(&dot, index);
 }
 
