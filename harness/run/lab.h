@@ -67,8 +67,9 @@ void sb_lab_close(sb_lab *lab);
 
 /* Adds a module's kernels for one problem, or with `problem` NULL, for every op. */
 void sb_list_subjects(const sb_module *module, const sb_problem *problem, sb_subjects *subjects);
-/* The same, and for each of `globs` (which may be NULL) that then names none of the module's
- * kernels, those that it names among the ones that a greater effort finds. */
+/* The same, and for each of `globs` (which may be NULL) whose variant starts with no wildcard and
+ * that then names none of the module's kernels, those that it names among the ones that a greater
+ * effort finds. */
 void sb_list_named_subjects(const sb_module *module, const sb_problem *problem, const cJSON *globs,
                             sb_subjects *subjects);
 void sb_subjects_free(sb_subjects *subjects);

@@ -72,9 +72,10 @@ static int time_on_gpu(sb_trial *trial, double *seconds) {
     trial->site->device.stage(&trial->floor.arena, sb_baseline.poison);
     sb_status status = SB_OK;
     int runs = 0;
-    for (double total = 0; status == SB_OK && runs < SB_TIMED && (runs < 3 || total < 1e-3);) {
+    /* The tiniest kernels are too many, and the longest too slow, for more than three runs. */
+    for (int wanted = 3; status == SB_OK && runs < wanted; runs++) {
         status = time_run(trial, &call, &seconds[runs], &ignored);
-        total += seconds[runs++];
+        wanted = seconds[0] > 20e-6 && seconds[0] < 1e-3 ? SB_TIMED : wanted;
     }
     return status == SB_OK ? runs : 0;
 }

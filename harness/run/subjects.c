@@ -50,10 +50,9 @@ void sb_list_subjects(const sb_module *module, const sb_problem *problem, sb_sub
     module->api->list(problem, &self.sink);
 }
 
-/* Whether the glob's part before its slash, if it has one, allows this backend. */
+/* Whether the glob's part before its slash allows this backend. */
 static bool may_name(const char *glob, const sb_module *module) {
-    const char *slash = strchr(glob, '/');
-    char *backend = sb_format("%.*s", slash ? (int)(slash - glob) : 1, slash ? glob : "*");
+    char *backend = sb_format("%.*s", (int)strcspn(glob, "/"), glob);
     bool matches = sb_glob_matches(backend, module->api->name);
     free(backend);
     return matches;
@@ -65,11 +64,13 @@ void sb_list_named_subjects(const sb_module *module, const sb_problem *problem, 
     const cJSON *item;
     cJSON_ArrayForEach(item, globs) {
         const char *glob = item->valuestring;
-        if (may_name(glob, module) && !any_matches(subjects, module, glob)) {
-            const char *slash = strchr(glob, '/');
+        const char *slash = strchr(glob, '/');
+        /* BACKEND and a star asks for the tier's kernels, not for every one there is. */
+        bool names_variant = slash != NULL && strchr("*?[", slash[1]) == NULL;
+        if (names_variant && may_name(glob, module) && !any_matches(subjects, module, glob)) {
             sb_problem search = *problem;
             search.effort = SB_EFFORT_TRIAGE;
-            search.wanted_variant = slash && !strpbrk(slash, "*?[\\") ? slash + 1 : NULL;
+            search.wanted_variant = !strpbrk(slash, "*?[\\") ? slash + 1 : NULL;
             collector self = {{add}, module, &search, subjects, glob};
             module->api->list(&search, &self.sink);
         }

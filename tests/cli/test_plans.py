@@ -27,6 +27,10 @@ def test_the_tier_chooses_the_variants_and_a_named_one_is_always_found(
     assert sorted(r["kernel"] for r in results) == [f"engines/engine{n}" for n in numbers]
 
 
+def test_a_star_does_not_search_beyond_the_tier(sb, engines):
+    assert "executed nothing" in sb.run(*engines, "--kernel", "engines/*4", code=3).out
+
+
 def test_triage_finds_every_variant_and_one_beyond_the_cap(sb, engines):
     assert len(sb.reporting("triage", *engines, code=0).results) == 3
     outcome = sb.reporting("triage", *engines, "--kernel", "engines/engine99", code=1)
