@@ -5,9 +5,9 @@
  *     #outline          the kind, the sections and the environment
  *
  * The browser parses a block of details only when one of its rows is opened. */
-#include "harness/report/names.h"
 #include "harness/report/outline.h"
 #include "harness/report/page.h"
+#include "harness/report/table.h"
 
 #include <inttypes.h>
 #include <math.h>

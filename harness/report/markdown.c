@@ -1,7 +1,7 @@
 /* A Markdown summary that is short enough for a job summary or a comment, whatever the report. */
 #include "harness/report/markdown_text.h"
-#include "harness/report/names.h"
 #include "harness/report/outline.h"
+#include "harness/report/table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,14 +1,19 @@
 harness_sources += files(
+  'html.c',
   'json.c',
+  'junit.c',
   'load.c',
+  'markdown.c',
+  'markdown_text.c',
+  'outline.c',
   'progress.c',
+  'rows.c',
+  'sections.c',
   'summary.c',
+  'table.c',
   'text.c',
-)
-
-harness_sources += files(
-  'html.c', 'junit.c', 'markdown.c', 'markdown_text.c', 'names.c', 'outline.c', 'rows.c',
-  'sections.c', 'times.c', 'visible.c',
+  'times.c',
+  'visible.c',
 )
 
 # The page's files, as string literals. Question marks are escaped because of trigraphs.

@@ -1,6 +1,6 @@
 #include "harness/report/rows.h"
 
-#include "harness/report/names.h"
+#include "harness/report/table.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* The terminal summary of a run: one line for each op and kernel, then what went wrong. */
-#include "harness/report/report.h"
+#include "harness/report/rows.h"
+#include "harness/report/table.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <search.h>
 #include <stdlib.h>
 
 /* How many failures of one op, kernel, kind and cause are shown in full. */
@@ -11,8 +11,7 @@ enum { SHOWN_ALIKE = 2, SHOWN_REASONS = 12 };
 
 /* Results that have something in common. */
 typedef struct {
-    char *title;
-    const char *op;
+    const char *title;
     sb_counts counts;
     int64_t total, varied;
     double share;
@@ -22,13 +21,8 @@ typedef struct {
 typedef struct {
     group *items;
     size_t count;
-    void *places; /* a tsearch tree of `place`, until the items are sorted */
+    sb_names titles; /* numbered as the items are, until those are sorted */
 } groups;
-
-typedef struct {
-    const char *title;
-    size_t index;
-} place;
 
 typedef struct {
     groups kernels, failures, known, unsupported;
@@ -37,24 +31,13 @@ typedef struct {
     bool gpu_tested;
 } tally;
 
-static int by_place_title(const void *a, const void *b) {
-    return strcmp(((const place *)a)->title, ((const place *)b)->title);
-}
-
 /* Takes ownership of the title. Reasons may name a shape, so there can be a group for each case. */
 static group *join(groups *list, char *title, size_t result) {
-    place **found = tfind(&(place){title, 0}, &list->places, by_place_title);
-    size_t index = found ? (*found)->index : list->count;
-    if (found != NULL) {
-        free(title);
-    } else {
+    size_t index = sb_name_number(&list->titles, title);
+    free(title);
+    if (index == list->count) {
         list->items = sb_grow(list->items, list->count, sizeof *list->items);
-        list->items[list->count++] = (group){.title = title};
-        place *added = sb_calloc(1, sizeof *added);
-        *added = (place){title, index};
-        if (tsearch(added, &list->places, by_place_title) == NULL) {
-            free(added);
-        }
+        list->items[list->count++] = (group){.title = list->titles.texts[index]};
     }
     group *g = &list->items[index];
     if (g->total < SHOWN_ALIKE) {
@@ -65,22 +48,8 @@ static group *join(groups *list, char *title, size_t result) {
 }
 
 static void free_groups(groups *list) {
-    for (size_t i = 0; i < list->count; i++) {
-        free(list->items[i].title);
-    }
-    tdestroy(list->places, free);
+    sb_names_free(&list->titles);
     free(list->items);
-}
-
-static bool ran_on_gpu(const cJSON *head, const char *kernel) {
-    const cJSON *backend;
-    cJSON_ArrayForEach(backend, sb_get(sb_get(head, "environment"), "backends")) {
-        const char *name = sb_get_string(backend, "name");
-        if (strncmp(kernel, name, strlen(name)) == 0 && kernel[strlen(name)] == '/') {
-            return sb_get_is(backend, "device", "cuda");
-        }
-    }
-    return false;
 }
 
 static void add_strength(tally *t, const cJSON *result) {
@@ -109,7 +78,7 @@ static void add_result(tally *t, const cJSON *head, const cJSON *result, size_t 
         return;
     }
     t->sampled += sb_get(result, "sampled") != NULL;
-    t->gpu_tested |= ran_on_gpu(head, kernel);
+    t->gpu_tested |= sb_runs_on_gpu(sb_get(head, "environment"), kernel);
     if (sb_get_is(result, "status", "pass")) {
         g->counts.pass++;
         g->share = fmax(g->share, sb_get_number(result, "bound_share"));

@@ -94,10 +94,9 @@ static bool could_be_luck(const cJSON *racing, const cJSON *quiet) {
 }
 
 static bool is_slower(const sb_pair *p) {
-    return p->old->microseconds > 0 &&
-           p->new->microseconds > slower_factor * p->old->microseconds +
-                                      slower_spreads *(p->old->spread + p->new->spread) +
-                                      slower_microseconds;
+    double noise = slower_spreads * (p->old->spread + p->new->spread);
+    double limit = slower_factor * p->old->microseconds + noise + slower_microseconds;
+    return p->old->microseconds > 0 && p->new->microseconds > limit;
 }
 
 static bool launches_others(const sb_pair *p) {
@@ -297,8 +296,8 @@ static bool by_gain(sb_classifier *c, const sb_pair *p, sb_change *change) {
     if (output != NULL) {
         return decide(change, SB_SUPPORT_GAINED, "now gives %s", output);
     }
-    return p->old->unpromised &&
-           p->new->promised &&decide(change, SB_SUPPORT_GAINED, "now promises run_to_run");
+    bool newly_promised = p->old->unpromised && p->new->promised;
+    return newly_promised && decide(change, SB_SUPPORT_GAINED, "now promises run_to_run");
 }
 
 static bool as_same(sb_classifier *c, const sb_pair *p, sb_change *change) {
@@ -315,7 +314,7 @@ sb_change sb_classify(sb_classifier *c, const sb_pair *p) {
     static rule *const rules[] = {by_case,        by_fresh_fault,   by_loss, by_old_fault,
                                   by_known_fault, by_bits_and_time, by_gain, as_same};
     sb_change change = {.class = SB_SAME};
-    if (p->old != NULL && p->new != NULL &&is_plainly_same(c, p)) {
+    if (p->old != NULL && (p->new != NULL) && is_plainly_same(c, p)) {
         return change;
     }
     change.old = p->old ? sb_journal_read(c->old->results, p->old->place) : NULL;

@@ -162,7 +162,7 @@ static void add_doubts(differ *d, const cJSON *diff) {
 
 static void add_counts(sb_text *text, const size_t *counts, const size_t *except) {
     const char *comma = "";
-    for (int class = 0; class < SB_CLASS_COUNT; class ++) {
+    for (int class = 0; class < SB_CLASS_COUNT; ++class) {
         size_t count = counts[class] - (except ? except[class] : 0);
         if (count > 0) {
             sb_text_add(text, "%s%zu %s", comma, count, sb_class_names[class]);
@@ -173,7 +173,7 @@ static void add_counts(sb_text *text, const size_t *counts, const size_t *except
 
 static sb_exit conclude(differ *d, cJSON *diff) {
     size_t failing = 0;
-    for (int class = 0; class < SB_CLASS_COUNT; class ++) {
+    for (int class = 0; class < SB_CLASS_COUNT; ++class) {
         failing += d->failing[class];
     }
     bool whole = d->incomplete->child == NULL;
@@ -213,7 +213,7 @@ sb_exit sb_diff(const sb_settings *settings, const sb_report *old, const char *o
         count_changes(&d);
     }
     cJSON *classes = sb_object_at(diff, "classes");
-    for (int class = 0; class < SB_CLASS_COUNT; class ++) {
+    for (int class = 0; class < SB_CLASS_COUNT; ++class) {
         if (d.counts[class] > 0) {
             sb_set_int(classes, sb_class_names[class], (int64_t)d.counts[class]);
         }

@@ -94,7 +94,7 @@ static bool must_agree(const char *name, const char *old, const char *new) {
     }
     /* NVIDIA's libraries have their version in the file's name, and load only when needed. */
     if (sb_glob_matches("libraries.libcu*", name) || sb_glob_matches("libraries.libnv*", name)) {
-        return old != NULL && new != NULL &&strcmp(basename(old), basename(new)) != 0;
+        return old != NULL && (new != NULL) && strcmp(basename(old), basename(new)) != 0;
     }
     return looks_like_version(old) && looks_like_version(new); /* as a plugin may record */
 }

@@ -8,6 +8,5 @@ harness_sources += files(
   'pair.c',
   'record.c',
   'show.c',
-  'table.c',
   'vote.c',
 )

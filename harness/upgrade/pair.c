@@ -66,8 +66,8 @@ static bool fits(stage how, const sb_record *old, const sb_record *new) {
         return how == SAME_NAME || suffix == NULL || old->launched == new->launched;
     }
     const char *old_suffix = sb_engine_suffix(old->kernel);
-    return old->launched == new->launched &&suffix &&old_suffix &&strcmp(suffix, old_suffix) == 0 &&
-           sb_same_backend(old->kernel, new->kernel);
+    return suffix && old_suffix && strcmp(suffix, old_suffix) == 0 &&
+           sb_same_backend(old->kernel, new->kernel) && old->launched == new->launched;
 }
 
 static const sb_record *take(const lookup *in, const sb_record *new, stage how, size_t round) {

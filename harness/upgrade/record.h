@@ -4,7 +4,7 @@
 #define SB_UPGRADE_RECORD_H
 
 #include "harness/report/report.h"
-#include "harness/upgrade/table.h"
+#include "harness/report/table.h"
 
 /* Kinds of finding, as bits. */
 enum {
