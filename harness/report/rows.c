@@ -75,8 +75,7 @@ static sb_row row_for(const cJSON *job, const cJSON *result) {
                     .record = job == result ? NULL : job};
 }
 
-/* The first that is not excused, or else the first. */
-static const cJSON *lead_finding(const cJSON *result) {
+const cJSON *sb_lead_finding(const cJSON *result) {
     const cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         if (sb_get(finding, "known") == NULL) {
@@ -88,7 +87,7 @@ static const cJSON *lead_finding(const cJSON *result) {
 
 /* The caller frees it. */
 static char *group_of(const sb_row *row) {
-    const cJSON *finding = lead_finding(row->result);
+    const cJSON *finding = sb_lead_finding(row->result);
     int backend = (int)strcspn(row->kernel, "/");
     if (row->tone == SB_ROW_FAILS && finding != NULL) {
         return sb_format("%s on %s: %s (%s)", row->op, row->kernel, sb_get_string(finding, "kind"),
@@ -113,8 +112,8 @@ static void visit_result(walk *w, const cJSON *result, const char *status) {
         row.status = "timed";
         row.group = "";
     }
-    if (row.tone == SB_ROW_FAILS && lead_finding(result) != NULL) {
-        row.message = sb_get_string(lead_finding(result), "message");
+    if (row.tone == SB_ROW_FAILS && sb_lead_finding(result) != NULL) {
+        row.message = sb_get_string(sb_lead_finding(result), "message");
     }
     w->visit(w->context, &row);
     free(group);
@@ -342,7 +341,7 @@ char *sb_row_account(const sb_row *row) {
     if (out == NULL) {
         return sb_strdup(row->message);
     }
-    bool has_findings = lead_finding(row->result) != NULL;
+    bool has_findings = sb_lead_finding(row->result) != NULL;
     if (row->record != NULL || !has_findings) {
         sb_print_line(out, "%s %s: %s", row->status, row->name, row->message);
     }

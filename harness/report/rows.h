@@ -24,6 +24,9 @@ sb_report_kind sb_kind_of(const cJSON *head);
 /* Whether a report's environment has this kernel's backend on a GPU. */
 bool sb_runs_on_gpu(const cJSON *environment, const char *kernel);
 
+/* A result's first finding that no rule excuses, or else its first; NULL if it has none. */
+const cJSON *sb_lead_finding(const cJSON *result);
+
 /* In order of urgency. */
 typedef enum {
     SB_ROW_FAILS,   /* it counts toward exit 1 */

@@ -70,7 +70,7 @@ static void add_result(tally *t, const cJSON *head, const cJSON *result, size_t 
     const char *op = sb_get_string(result, "op");
     const char *kernel = sb_get_string(result, "kernel");
     const char *reason = sb_get_string(result, "reason");
-    const cJSON *first = cJSON_GetArrayItem(sb_get(result, "findings"), 0);
+    const cJSON *lead = sb_lead_finding(result);
     group *g = join(&t->kernels, sb_format("%-36s %-26s", op, kernel), n);
     if (sb_get_is(result, "status", "unsupported")) {
         g->counts.unsupported++;
@@ -86,7 +86,7 @@ static void add_result(tally *t, const cJSON *head, const cJSON *result, size_t 
     } else if (sb_get_is(result, "status", "known")) {
         g->counts.known++;
         join(&t->known, sb_format("%s on %s: %s", op, kernel, reason), n)->varied +=
-            sb_get_is(first, "kind", "nondeterministic");
+            sb_get_is(lead, "kind", "nondeterministic");
     } else {
         g->counts.fail++;
         char gpu[32] = "";
@@ -94,8 +94,8 @@ static void add_result(tally *t, const cJSON *head, const cJSON *result, size_t 
             snprintf(gpu, sizeof gpu, ", GPU %" PRId64, sb_get_int(result, "device"));
         }
         join(&t->failures,
-             sb_format("%s on %s%s (%s, %s)", op, kernel, gpu, sb_get_string(first, "kind"),
-                       sb_get_string(first, "cause")),
+             sb_format("%s on %s%s (%s, %s)", op, kernel, gpu, sb_get_string(lead, "kind"),
+                       sb_get_string(lead, "cause")),
              n);
     }
 }

@@ -198,6 +198,41 @@ static bool by_fresh_fault(sb_classifier *c, const sb_pair *p, sb_change *change
                                             : "");
 }
 
+/* Whether a finding says that an output of the case as written is wrong, and no rule excuses it. */
+static bool condemns_output(const cJSON *finding) {
+    return (sb_get_is(finding, "kind", "wrong") || sb_get_is(finding, "kind", "unwritten")) &&
+           sb_get(finding, "check") == NULL && sb_get(finding, "known") == NULL;
+}
+
+static bool is_condemned(const cJSON *result, const char *tensor) {
+    const cJSON *finding;
+    cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
+        if (condemns_output(finding) && sb_get_is(finding, "tensor", tensor)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* An old failure of the same kind, in another output or on a related case, must not hide this one.
+ * A race may spoil any output, so it is left to the rules for races. */
+static bool by_spoiled_output(sb_classifier *c, const sb_pair *p, sb_change *change) {
+    (void)c;
+    if (!p->new->failed || p->old->varied || p->new->varied) {
+        return false;
+    }
+    const cJSON *finding;
+    cJSON_ArrayForEach(finding, sb_get(change->new, "findings")) {
+        const char *tensor = sb_get_string(finding, "tensor");
+        if (condemns_output(finding) && !is_condemned(change->old, tensor)) {
+            change->detail = sb_get_string(finding, "message");
+            sb_text_add_fault(&change->cause, finding);
+            return decide(change, SB_NEWLY_WRONG, ", where %s did not fail before", tensor);
+        }
+    }
+    return false;
+}
+
 /* An output of one result that the other lacks, or NULL. */
 static const char *lone_output(const cJSON *result, const cJSON *other) {
     const cJSON *digests = sb_get(other, "digests");
@@ -311,8 +346,9 @@ static bool as_same(sb_classifier *c, const sb_pair *p, sb_change *change) {
 }
 
 sb_change sb_classify(sb_classifier *c, const sb_pair *p) {
-    static rule *const rules[] = {by_case,        by_fresh_fault,   by_loss, by_old_fault,
-                                  by_known_fault, by_bits_and_time, by_gain, as_same};
+    static rule *const rules[] = {by_case,          by_fresh_fault, by_spoiled_output,
+                                  by_loss,          by_old_fault,   by_known_fault,
+                                  by_bits_and_time, by_gain,        as_same};
     sb_change change = {.class = SB_SAME};
     if (p->old != NULL && (p->new != NULL) && is_plainly_same(c, p)) {
         return change;

@@ -74,6 +74,12 @@ def test_the_first_sight_of_a_rare_race_fails_and_says_that_it_may_be_old(diff):
     ("old", "new", "expected", "code"),
     [
         ([finding()], [finding(), finding("out_of_bounds")], "newly_wrong", 1),
+        ([finding()], [finding(), finding(tensor="indices")], "newly_wrong", 1),
+        ([finding(check="effects")], [finding()], "newly_wrong", 1),
+        ([finding()], [finding(check="effects")], "still_failing", 0),
+        ([finding()], [finding(cause="overflow")], "still_failing", 0),
+        ([finding(), finding(tensor="indices")], [finding()], "still_failing", 0),
+        ([race(9), finding()], [race(9), finding(tensor="indices")], "still_failing", 0),
         ([finding()], [finding("timeout")], "newly_crashing", 1),
         ([finding("crash")], [finding("error")], "still_failing", 0),
         ([], [finding("batch_variant")], "newly_nondeterministic", 1),
@@ -85,6 +91,13 @@ def test_the_first_sight_of_a_rare_race_fails_and_says_that_it_may_be_old(diff):
 )
 def test_an_old_failure_hides_no_new_one(diff, old, new, expected, code):
     assert diff([result(findings=old)], [result(findings=new)], code=code).classes == [expected]
+
+
+def test_a_summary_groups_failures_by_the_finding_that_is_not_excused(sb):
+    findings = [race(9, **EXCUSED), finding("out_of_bounds")]
+    saved = report(*(result(name, findings=findings) for name in "abc"), exit=1)
+    out = sb("report", sb.write("saved.json", saved), code=1).out
+    assert "and 1 more of conv on cudnn/default (out_of_bounds, unknown)" in out
 
 
 def test_strict_runs(diff):
