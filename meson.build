@@ -35,6 +35,8 @@ subdir('kernels/python')
 foreach data : ['cases', 'bench']
   install_subdir(data, install_dir: 'share/samebits')
 endforeach
+install_data('reports/case.schema.json', 'reports/report.schema.json', install_dir: 'share/samebits')
+executable('print_ops', 'scripts/print_ops.c', dependencies: [reference, cjson])
 subdir('packaging')
 subdir('scripts/confirm')
 subdir('tests')

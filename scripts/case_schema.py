@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints the JSON Schema of case files, from the op descriptors:
 
-build/harness/report/print_ops | scripts/case_schema.py > reports/case.schema.json
+build/print_ops | scripts/case_schema.py > reports/case.schema.json
 """
 
 import json

@@ -31,8 +31,3 @@ foreach name, paths : {
   page.set('SB_PAGE_' + name, '"' + text + '"')
 endforeach
 configure_file(output: 'page.h', configuration: page)
-
-executable('print_ops', '../../scripts/print_ops.c', dependencies: [reference, cjson])
-install_data(
-  '../../reports/case.schema.json', '../../reports/report.schema.json', install_dir: 'share/samebits',
-)

@@ -31,7 +31,7 @@ def test_the_schemas_are_schemas():
 
 
 def test_the_case_schema_follows_the_op_descriptors():
-    ops = subprocess.check_output([PROGRAM.parent / "harness/report/print_ops"])
+    ops = subprocess.check_output([PROGRAM.parent / "print_ops"])
     made = subprocess.check_output([sys.executable, ROOT / "scripts/case_schema.py"], input=ops)
     assert made == CASE_SCHEMA.read_bytes(), "remake it as scripts/case_schema.py says"
 
