@@ -292,9 +292,8 @@ static void add_doubts(fleet *f, const sb_member *member, const cJSON *json) {
     if (gap != NULL) {
         sb_remark(f->incomplete, "%s: %s", name, gap->valuestring);
     } else if (member->lacked > 0) {
-        sb_remark(f->incomplete,
-                  "%s lacks %zu jobs that a peer has, or ran other cases by those names", name,
-                  member->lacked);
+        sb_remark(f->incomplete, "%s lacks %zu of a peer's jobs, or ran other cases by those names",
+                  name, member->lacked);
     } else if (member->compared == 0) {
         sb_remark(f->incomplete, "%s has nothing to be compared with", name);
     }
