@@ -1,0 +1,91 @@
+"""The rules of docs/architecture.md, and the links of the manual."""
+
+import json
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cl", ".in"}
+
+# From the bottom up. A folder may include those of its own layer and of the layers below.
+HARNESS_LAYERS = [
+    "base",
+    "case device",
+    "import",
+    "run judge triage report",
+    "selftest upgrade",
+    "cli",
+]
+LAYER = {f"harness/{name}": n for n, names in enumerate(HARNESS_LAYERS) for name in names.split()}
+# The headers of reference/ that belong to no one op.
+GENERIC = {"array", "mistakes", "op", "part", "rows", "shape", "truth", "window"}
+
+
+def sources(*folders):
+    """Each file's path, and its code without comments."""
+    found = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    paths = sorted(path for path in found if path.suffix in SUFFIXES)
+    assert paths
+    for path in paths:
+        yield path.relative_to(ROOT), re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
+
+
+def folder_of(path):
+    return "reference" if path.parts[0] == "reference" else "/".join(path.parts[:2])
+
+
+def may_include(path, header):
+    own, other = folder_of(path), folder_of(header)
+    if own == other or own == "kernels/python":
+        return True
+    if own not in LAYER:
+        return other == "kernels/common" and own in {
+            "kernels/cpu",
+            "kernels/cuda",
+            "kernels/opencl",
+        }
+    if other == "reference":
+        return header.stem in GENERIC
+    if other in LAYER:
+        return LAYER[other] <= LAYER[own]
+    return str(header) in {"harness/config.h", "kernels/common/version.h"}
+
+
+def test_includes_run_in_one_direction():
+    wrong = [
+        f"{path} includes {header}"
+        for path, code in sources("harness", "reference", "kernels")
+        for header in re.findall(r'#include "(.*)"', code)
+        if not may_include(path, Path(header))
+    ]
+    assert wrong == []
+
+
+def test_the_harness_names_no_op_outside_the_importer():
+    schema = json.loads((ROOT / "reports/case.schema.json").read_text())
+    ops = "|".join(schema["$defs"]["case"]["properties"]["op"]["enum"])
+    # "dropout contract" is the name of a check, which any op with random bits gets.
+    name = re.compile(rf"(?<![a-z])(?:{ops})(?![a-z]|.contract)")
+    named = {
+        str(path): name.findall(code) for path, code in sources("harness") if name.search(code)
+    }
+    assert {str(Path(path).parent) for path in named} == {"harness/import"}, named
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_of_the_manual_resolves():
+    broken = []
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
