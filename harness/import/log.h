@@ -42,8 +42,8 @@ const sb_record *sb_log_next(sb_log *log);
 /* Returns the errno of a read that failed, or 0. */
 int sb_log_close(sb_log *log);
 
-/* The first child with one of these names, which spaces separate, in any letter case; NULL if there is none, or if
- * `parent` is NULL. */
+/* The first child with one of these names, which spaces separate, in any letter case; NULL if there
+ * is none, or if `parent` is NULL. */
 const sb_field *sb_child(const sb_field *parent, const char *names);
 /* That child's value, or "". */
 const char *sb_child_value(const sb_field *parent, const char *names);
