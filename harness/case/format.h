@@ -58,6 +58,10 @@ typedef struct {
  * mistake that it can, and leaves the name NULL if there is none. Free the case either way. */
 bool sb_read_case(sb_reader *r, const cJSON *object);
 
+/* False unless this member of `params` is another library's parameter that the op lacks. Such a one
+ * is passed over, or reported if its value would change the result. */
+bool sb_read_foreign_param(sb_reader *r, const cJSON *node);
+
 /* The members `inputs`, `strides`, `offset`, `expected` and `observed`; each may be NULL. */
 typedef struct {
     const cJSON *inputs, *strides, *offset, *expected, *observed;

@@ -28,11 +28,13 @@ void sb_mistakes_free(sb_mistakes *mistakes) {
     *mistakes = (sb_mistakes){0};
 }
 
-/* Escapes control characters, and puts a backslash before those in `quoted`. */
+/* Escapes control characters, and puts a backslash before those in `quoted`. A terminal obeys the
+ * two-byte ones too. */
 static void add_escaped(sb_text *text, const char *string, const char *quoted) {
     for (const char *c = string; *c != '\0'; c++) {
-        if ((unsigned char)*c < 0x20 || *c == 0x7F) {
-            sb_text_add(text, "\\u%04x", (unsigned)*c);
+        if (sb_control_length(c) > 0) {
+            c += sb_control_length(c) - 1;
+            sb_text_add(text, "\\u%04x", (unsigned char)*c);
             continue;
         }
         if (strchr(quoted, *c) != NULL) {

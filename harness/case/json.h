@@ -14,7 +14,12 @@
 
 #include <cJSON.h>
 
-enum { SB_MAX_NESTING = 64, SB_MAX_FILE_VALUES = 5000000, SB_MAX_MISTAKES = 2000 };
+enum {
+    SB_MAX_NESTING = 64,
+    SB_MAX_FILE_VALUES = 5000000,
+    SB_MAX_LIST_OBJECTS = 1000000,
+    SB_MAX_MISTAKES = 2000
+};
 
 /* What is wrong with one file. Start from {0}. */
 typedef struct {

@@ -25,6 +25,7 @@ typedef struct {
     int depth;
     char closers[SB_MAX_NESTING];
     int opened_on[SB_MAX_NESTING];
+    int objects_in[SB_MAX_NESTING];
     int key_line;
     bool comma_due;     /* a comma is written only once something follows it */
     bool only_checking; /* write nothing, so that a refusal takes no memory */
@@ -226,6 +227,13 @@ static bool scan_value(scanner *s) {
         return sb_mistake_at(s->mistakes, s->line, "nesting is deeper than the limit of %d",
                              SB_MAX_NESTING);
     }
+    if (s->only_checking && *s->at == '{' && s->next == ITEM &&
+        ++s->objects_in[s->depth - 1] > SB_MAX_LIST_OBJECTS) {
+        return sb_mistake_at(s->mistakes, s->line,
+                             "the list passes the limit of %d objects here; run it in parts",
+                             SB_MAX_LIST_OBJECTS);
+    }
+    s->objects_in[s->depth] = 0;
     s->next = *s->at == '[' ? ITEM : KEY;
     s->closers[s->depth] = *s->at == '[' ? ']' : '}';
     s->opened_on[s->depth++] = s->line;

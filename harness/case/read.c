@@ -163,6 +163,9 @@ static bool read_params(sb_reader *r, const cJSON *params, const cJSON *nodes[SB
     bool unknown = false;
     for (const cJSON *node = params->child; node != NULL; node = node->next) {
         int p = sb_find_param(spec->op, node->string);
+        if (p < 0 && sb_read_foreign_param(r, node)) {
+            continue;
+        }
         if (p < 0) {
             sb_unknown_word(r->mistakes, sb_json_line(node), "parameter", node->string, names);
             unknown = true;

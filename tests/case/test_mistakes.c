@@ -21,6 +21,9 @@ Test(mistakes, in_a_file) {
         {"{'format': 2, 'cases': [{'new': 1}]}", "format 2 is newer than format 1"},
         {"{'format': 0, 'cases': []}", "format must be 1, not 0"},
         {"{'case': []}", "unknown key 'case'; did you mean 'cases'?"},
+        {"{'format': 1, 'summary': {}, 'cases': {}, 'results': []}", "c.json: this is a report"},
+        {"{'format': 1, 'rules': []}", "give them to --known"},
+        {"{'name': '\\u009b2J', 'op': 'softmax'}", "case \\u009b2J: "},
         {"{'cases': {}}", "'cases' must be a list"},
         {"[3]", "case #1: a case must be an object with 'op' and 'shape', not 3"},
         {"{'shape': [2]}", "'op' is missing"},
@@ -45,6 +48,19 @@ Test(mistakes, in_a_file) {
         expect_refused(rows[i][0], rows[i][1]);
     }
     expect_path_refused("absent.json", "absent.json: No such file");
+}
+
+Test(mistakes, in_parameters_that_only_other_libraries_have) {
+    static const char *const rows[][2] = {
+        {"'params': {'kernel': 2, 'out_channels': 1, 'in_channels': 1}", "dim 1 of 'shape'"},
+        {"'params': {'kernel': 2, 'out_channels': 1, 'bias': true}", "adds no bias"},
+        {"'params': {'kernel': 2, 'out_channels': 1, 'padding_mode': 'reflect'}", "always zeros"},
+        {"'params': {'kernel': 2, 'out_channels': 1, 'auto_pad': 'VALID'}", "numbers as 'pads'"},
+        {"'params': {'kernel': 2, 'out_channels': 1, 'keepdim': true}", "unknown parameter"},
+    };
+    expect_rows("'op': 'conv', 'shape': [1, 1, 4, 4]", rows, SB_COUNT(rows));
+    expect_refused("{'op': 'layer_norm', 'shape': [2, 8], 'params': {'normalized_shape': [8]}}",
+                   "name the dims");
 }
 
 Test(mistakes, about_an_absent_input) {
@@ -246,6 +262,34 @@ Test(mistakes, too_many_values_are_refused_before_they_take_memory) {
 #ifndef __SANITIZE_ADDRESS__
     expect_cheap();
 #endif
+}
+
+Test(mistakes, too_many_cases_are_refused_before_they_take_memory) {
+    write_long("[", "{},", SB_MAX_SUITE_CASES + 1, "]");
+    expect_path_refused("c.json", "c.json:1: the list passes the limit of 1000000 objects");
+    expect_cheap();
+}
+
+Test(mistakes, large_sweeps_do_not_delay_the_refusal_of_a_later_file) {
+    const char *paths[] = {"1.json", "2.json", "3.json", "4.json", "c.json"};
+    for (size_t i = 0; i < SB_COUNT(paths); i++) {
+        write_json(paths[i],
+                   "{'op': 'softmax', 'shape': [1], 'sweep': {'seed': {'from': 1, 'to': 250000}}}");
+    }
+    sb_suite suite = {0};
+    cr_expect_not(sb_suite_load(&suite, paths, 5));
+    cr_expect_str_eq(suite.errors.chars, "c.json:1: the suite passes the limit of 1000000 cases "
+                                         "here; run it in parts\n");
+    sb_suite_free(&suite);
+    write_json("c.json", "{'op': 'softmax', 'shape': [1], 'repeats': 1e9}");
+    suite = (sb_suite){0};
+    cr_expect_not(sb_suite_load(&suite, paths + 2, 3));
+    cr_expect_str_eq(
+        suite.errors.chars,
+        "c.json:1: case #1: repeats: expected a whole number from 1 to 10000000, not "
+        "1000000000\n3.json:1: from here on, sweeps were checked only at their ends\n");
+    sb_suite_free(&suite);
+    expect_cheap();
 }
 
 Test(mistakes, a_sweep_that_outgrows_a_limit_is_refused_before_it_is_expanded) {

@@ -115,7 +115,6 @@ Test(suite, paths_start_at_the_case_file_and_then_work_from_anywhere) {
     sb_suite_free(&suite);
 }
 
-/* Work that grew with the square of the count would pass the suite's time limit. */
 Test(suite, a_bare_path_is_a_file) {
     double values[] = {0.25, 0.75};
     sb_message why;
@@ -129,6 +128,48 @@ Test(suite, a_bare_path_is_a_file) {
     sb_suite_free(&bare);
 }
 
+Test(suite, pasted_parameters_that_change_nothing_are_passed_over) {
+    sb_suite clean = load_json(
+        "[{'op': 'max_pool', 'shape': [1, 1, 4, 4], 'params': {'kernel': 2}},"
+        " {'op': 'avg_pool', 'shape': [1, 1, 4, 4], 'params': {'kernel': 2}},"
+        " {'op': 'reduce', 'shape': [2, 3]}, {'op': 'attention', 'shape': [1, 1, 2, 8]}]");
+    sb_suite pasted =
+        load_json("[{'op': 'MaxPool', 'shape': [1, 1, 4, 4], 'params': {'kernel_shape': [2, 2],"
+                  "  'auto_pad': 'NOTSET', 'storage_order': 0, 'return_indices': True}},"
+                  " {'op': 'avg_pool', 'shape': [1, 1, 4, 4], 'params': {'kernel_size': 2,"
+                  "  'divisor_override': None}},"
+                  " {'op': 'reduce', 'shape': [2, 3], 'params': {'keepdims': 0}},"
+                  " {'op': 'attention', 'shape': [1, 1, 2, 8], 'params': {'dropout_p': 0.0}}]");
+    expect_same_cases(&clean, &pasted, "pasted parameters");
+    sb_suite_free(&clean);
+    sb_suite_free(&pasted);
+}
+
+Test(suite, cases_after_a_large_sweep_keep_their_order_and_their_folders) {
+    sb_message why;
+    cr_assert(mkdir("d", 0700) == 0);
+    cr_assert(sb_npy_write("d/x.npy", &(sb_array){SB_F64, 1, {1}, 1, &(double){2}}, &why));
+    write_json("c.json", "[{'name': 'first', 'op': 'softmax', 'shape': [1]},\n{'name': 's', 'op': "
+                         "'softmax', 'shape': [1], 'sweep': {'seed': {'from': 1, 'to': 20000}}}]");
+    write_json("d/c.json",
+               "\n\n{'name': 'last', 'op': 'softmax', 'shape': [1], 'inputs': {'x': 'x.npy'}}");
+    sb_suite suite = {0};
+    cr_assert(sb_suite_load(&suite, (const char *[]){"c.json", "d"}, 2) && suite.count == 20002);
+    cr_expect_str_eq(suite.entries[0].name, "first");
+    cr_expect_str_eq(suite.entries[20000].name, "s/seed=20000");
+    cr_expect_str_eq(suite.entries[20001].name, "last");
+    cr_expect_str_eq(suite.entries[20001].file, "d/c.json");
+    cr_expect(suite.entries[1].line == 2 && suite.entries[20001].line == 3);
+
+    write_json(
+        "c.json",
+        "{'name': 'm', 'op': 'softmax', 'shape': [1], 'sweep': {'dtype': ['f32', 'f3', 'f16']}}");
+    cr_expect_not(sb_suite_load(&suite, (const char *[]){"c.json"}, 1));
+    cr_expect_not_null(strstr(suite.errors.chars, "c.json:1: case m/dtype=f3: unknown dtype"));
+    sb_suite_free(&suite);
+}
+
+/* Work that grew with the square of the count would pass the suite's time limit. */
 Test(suite, a_file_may_list_100000_cases) {
     sb_text text = {0};
     for (int i = 0; i < 100000; i++) {

@@ -1,0 +1,34 @@
+/* What suite.c, which finds and reads files, shares with expand.c, which makes entries of them. */
+#ifndef SB_CASE_LOADER_H
+#define SB_CASE_LOADER_H
+
+#include "harness/case/json.h"
+#include "harness/case/suite.h"
+
+typedef struct {
+    sb_suite *suite;
+    void *visited; /* a tsearch tree of the files and folders seen, as "DEVICE:INODE" */
+    void *names;   /* a tsearch tree of the entries' names */
+    const char *file;
+    const char *folder;
+    bool full; /* a limit on the whole suite was passed */
+    /* Once the suite is large, items wait until every file has been read, so that a mistake in a
+     * later one is not reported only after seconds of expanding. */
+    struct sb_file_item *waiting;
+    size_t waiting_count;
+    size_t planned_cases; /* with those that wait */
+    double planned_bytes;
+} sb_loader;
+
+/* Starts from the entries that l->suite has already. */
+void sb_loader_begin(sb_loader *l);
+/* Loads a case and those that follow it in its list, from l->file, and empties them. */
+void sb_loader_take(sb_loader *l, cJSON *first, sb_mistakes *mistakes);
+/* Loads what waited, unless there was a mistake. */
+void sb_loader_finish(sb_loader *l);
+
+void sb_suite_add_error(sb_suite *suite, const char *file, int line, const char *text);
+/* Moves a file's mistakes to the suite, in the order of their lines. */
+void sb_loader_add_errors(sb_loader *l, sb_mistakes *mistakes);
+
+#endif
