@@ -119,6 +119,36 @@ int sb_control_length(const char *text) {
     return s[0] < ' ' || s[0] == 0x7F ? 1 : s[0] == 0xC2 && s[1] >= 0x80 && s[1] < 0xA0 ? 2 : 0;
 }
 
+__attribute__((format(printf, 3, 0))) static void print_escaped(FILE *out, bool keep_newlines,
+                                                                const char *format, va_list args) {
+    sb_text text = {0};
+    sb_text_add_va(&text, format, args);
+    for (const char *c = sb_text_view(&text); *c != '\0'; c++) {
+        if (sb_control_length(c) == 0 || (*c == '\n' && keep_newlines)) {
+            fputc(*c, out);
+        } else {
+            c += sb_control_length(c) - 1;
+            fprintf(out, "\\x%02x", (unsigned char)*c);
+        }
+    }
+    sb_text_free(&text);
+}
+
+void sb_print(FILE *out, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    print_escaped(out, true, format, args);
+    va_end(args);
+}
+
+void sb_print_line(FILE *out, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    print_escaped(out, false, format, args);
+    va_end(args);
+    fputc('\n', out);
+}
+
 void sb_text_add_shell_word(sb_text *text, const char *word) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789_-./,:=+@%";

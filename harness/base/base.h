@@ -52,6 +52,11 @@ const char *sb_text_view(const sb_text *text);
 char *sb_text_take(sb_text *text);
 void sb_text_free(sb_text *text);
 
+/* fprintf, with control characters other than newlines written out, since names come from users. */
+__attribute__((format(printf, 2, 3))) void sb_print(FILE *out, const char *format, ...);
+/* The same for one line: newlines are written out too, and a real one ends it. */
+__attribute__((format(printf, 2, 3))) void sb_print_line(FILE *out, const char *format, ...);
+
 /* Digest version 1: XXH3's 128-bit hash, as 32 hex digits. */
 enum { SB_DIGEST_VERSION = 1 };
 typedef struct {

@@ -25,11 +25,26 @@ static char *beside_program(const char *folder, const char *file) {
     return found;
 }
 
-bool sb_is_same_file(const char *a, const char *b) {
+static const char *last_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash != NULL && slash[1] != '\0' ? slash + 1 : path;
+}
+
+static bool lead_to_one_file(const char *a, const char *b) {
     struct stat first;
     struct stat second;
-    return strcmp(a, b) == 0 || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
-                                 first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+bool sb_is_same_file(const char *a, const char *b) {
+    char *copies[] = {sb_strdup(a), sb_strdup(b)};
+    bool same = strcmp(a, b) == 0 || lead_to_one_file(a, b) ||
+                (strcmp(last_name(a), last_name(b)) == 0 &&
+                 lead_to_one_file(dirname(copies[0]), dirname(copies[1])));
+    free(copies[0]);
+    free(copies[1]);
+    return same;
 }
 
 char *sb_module_path(const char *built_in, const char *file) {

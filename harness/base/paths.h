@@ -16,7 +16,7 @@ char *sb_module_path(const char *built_in, const char *file);
 /* Shipped data, such as "cases". */
 char *sb_data_path(const char *name);
 
-/* Whether two paths are equal, or lead to one file. */
+/* Whether two paths lead to one file, or would once it is made. */
 bool sb_is_same_file(const char *a, const char *b);
 
 #endif

@@ -126,12 +126,17 @@ int main(int argc, char **argv) {
         return SB_EXIT_OK;
     }
     if (strcmp(argv[1], "worker") == 0) {
+        sb_survive_failed_writes(); /* a plugin may print to a pipe that nobody reads any more */
         return (int)sb_worker_main();
     }
     const command *c = find_command(argv[1]);
     sb_exit exit = c ? run_command(c, argc, argv) : SB_EXIT_USAGE;
     if ((fflush(stdout) != 0 || ferror(stdout)) && exit == SB_EXIT_OK) {
         fputs("samebits: cannot write to standard output\n", stderr);
+        exit = SB_EXIT_INCOMPLETE;
+    }
+    if (sb_interrupted() && exit == SB_EXIT_OK) {
+        fputs("samebits: interrupted after the last job\n", stderr);
         exit = SB_EXIT_INCOMPLETE;
     }
     return (int)exit;

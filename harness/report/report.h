@@ -59,9 +59,4 @@ void sb_print_result(FILE *out, const cJSON *result, const char *program);
 /* What did not run, and the warnings. */
 void sb_print_remarks(FILE *out, const cJSON *head);
 
-/* fprintf, with control characters other than newlines written out, since names come from users. */
-__attribute__((format(printf, 2, 3))) void sb_print(FILE *out, const char *format, ...);
-/* The same for one line: newlines are written out too, and a real one ends it. */
-__attribute__((format(printf, 2, 3))) void sb_print_line(FILE *out, const char *format, ...);
-
 #endif

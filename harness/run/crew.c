@@ -97,10 +97,15 @@ static bool ran_out_of_memory(int status) {
     return WIFEXITED(status) && WEXITSTATUS(status) == SB_WORKER_OUT_OF_MEMORY;
 }
 
-/* SIGKILL and SIGTERM come from outside, as from the kernel when memory runs out. */
+/* These signals come from outside: from the kernel when memory or a CPU limit runs out, or from a
+ * scheduler, which signals every process of a job. */
 static bool was_killed(int status) {
-    return ran_out_of_memory(status) ||
-           (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM));
+    static const int signals[] = {SIGKILL, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU};
+    bool killed = ran_out_of_memory(status);
+    for (size_t i = 0; i < SB_COUNT(signals); i++) {
+        killed |= WIFSIGNALED(status) && WTERMSIG(status) == signals[i];
+    }
+    return killed;
 }
 
 static sb_message describe_end(const sb_crew *crew, const sb_worker *worker, int status,

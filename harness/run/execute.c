@@ -83,8 +83,14 @@ void sb_session_count(sb_session *session, const cJSON *result) {
 }
 
 void sb_session_record(sb_session *session, size_t rank, const cJSON *result) {
-    sb_session_count(session, result);
     sb_journal_result(&session->journal, rank, result);
+    if (session->journal.error == 0) {
+        sb_session_count(session, result);
+    } else {
+        sb_session_missed(session, "case %s: the result of %s, %s, could not be kept",
+                          sb_get_string(result, "case"), sb_get_string(result, "kernel"),
+                          sb_get_string(result, "status"));
+    }
 }
 
 static const sb_entry *entry_of(const sb_session *session, size_t tag) {
@@ -161,7 +167,9 @@ static void case_ended(void *context, size_t tag, const char *problem) {
     } else if (session->settings->journal != NULL) {
         sb_journal_done(&session->journal, name, l->device);
     }
-    count_case(l);
+    if (session->journal.error == 0) {
+        count_case(l);
+    }
 }
 
 /* For each crew. */
@@ -194,14 +202,15 @@ static bool any_executed(const sb_session *session, const char *glob) {
 }
 
 static void check_that_all_ran(sb_session *session) {
+    bool explained = session->incomplete->child != NULL;
     const cJSON *item;
     cJSON_ArrayForEach(item, sb_get(session->crew.ready, "backends")) {
         const char *name = sb_get_string(item, "name");
         char *glob = sb_format("%s/*", name);
         bool named = sb_get(item, "plugin") || sb_strings_hold(session->settings->backends, name);
         if (named && sb_get_is(item, "state", "ready") && !any_executed(session, glob)) {
-            sb_session_missed(session, "%s executed nothing: it supports none of the chosen jobs",
-                              name);
+            sb_session_missed(session, "%s executed nothing%s", name,
+                              explained ? "" : ": it supports none of the chosen jobs");
         }
         free(glob);
     }

@@ -50,6 +50,8 @@ static void become_worker(int socket, int turns, pid_t supervisor, char *const *
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGTTOU, SIG_IGN);
+    /* srun passes Ctrl-C to every process, and Python would make it the kernel's exception. */
+    signal(SIGINT, SIG_IGN);
     /* Either may be where the other has to go, so both move out of the way first. */
     socket = fcntl(socket, F_DUPFD_CLOEXEC, SB_WORKER_TURNS + 1);
     turns = fcntl(turns, F_DUPFD_CLOEXEC, SB_WORKER_TURNS + 1);

@@ -46,6 +46,21 @@ static void load_rules(sb_session *session, sb_text *errors) {
     free(folder);
 }
 
+/* Files that were named are checked with the options; these are the ones found in folders. */
+static void keep_outputs_off_cases(const sb_session *session, sb_text *errors) {
+    const sb_settings *settings = session->settings;
+    const char *outputs[] = {settings->report, settings->junit, settings->markdown, settings->html,
+                             settings->journal};
+    for (size_t o = 0; o < SB_COUNT(outputs); o++) {
+        for (size_t i = 0; outputs[o] != NULL && i < session->suite.file_count; i++) {
+            if (sb_is_same_file(outputs[o], session->suite.files[i])) {
+                sb_text_add_mistake(errors, outputs[o], 0,
+                                    "an output would overwrite this case file; name another");
+            }
+        }
+    }
+}
+
 static void load_cases(sb_session *session, const char *shipped, sb_text *errors) {
     const cJSON *given = session->settings->paths;
     const char **paths = sb_calloc((size_t)cJSON_GetArraySize(given) + 1, sizeof *paths);
@@ -65,6 +80,8 @@ static void load_cases(sb_session *session, const char *shipped, sb_text *errors
                     shipped);
     } else if (!sb_suite_load(&session->suite, paths, count)) {
         sb_text_add(errors, "%s", sb_text_view(&session->suite.errors));
+    } else {
+        keep_outputs_off_cases(session, errors);
     }
     free(found);
     free(paths);
@@ -175,8 +192,8 @@ static sb_exit check_backends(sb_session *session) {
                          !sb_get_flag(backend, "chosen") || sb_get(session->setup, name) != NULL;
         sb_append_string(names, name);
         if (sb_get_is(backend, "state", "bad")) {
-            fprintf(stderr, "samebits: bad plugin %s: %s\n", sb_get_string(backend, "plugin"),
-                    reason);
+            sb_print(stderr, "samebits: bad plugin %s: %s\n", sb_get_string(backend, "plugin"),
+                     reason);
             exit = SB_EXIT_USAGE;
         } else if (sb_get_is(backend, "state", "broken") ||
                    (sb_get_is(backend, "state", "absent") && asked_for)) {
@@ -191,8 +208,8 @@ static sb_exit check_backends(sb_session *session) {
     const cJSON *name;
     cJSON_ArrayForEach(name, settings->backends) {
         if (exit == SB_EXIT_OK && !sb_strings_hold(names, name->valuestring)) {
-            fprintf(stderr, "samebits: unknown backend \"%s\"; the built-in ones are",
-                    name->valuestring);
+            sb_print(stderr, "samebits: unknown backend \"%s\"; the built-in ones are",
+                     name->valuestring);
             for (const sb_builtin *builtin = sb_builtins; builtin->name != NULL; builtin++) {
                 fprintf(stderr, "%s %s", builtin == sb_builtins ? "" : ",", builtin->name);
             }
@@ -254,7 +271,7 @@ sb_exit sb_session_open(sb_session *session) {
     session->crew.setup = session->setup = make_setup(settings, session->specimens_by_default);
     session->crew.timeout = settings->timeout;
     if (!open_crew(session)) {
-        fprintf(stderr, "samebits: %s\n", session->crew.failure.text);
+        sb_print(stderr, "samebits: %s\n", session->crew.failure.text);
         return session->crew.plugin_failed ? SB_EXIT_USAGE : SB_EXIT_INCOMPLETE;
     }
     sb_exit exit = check_backends(session);
@@ -263,8 +280,8 @@ sb_exit sb_session_open(sb_session *session) {
     }
     const cJSON *scalar = sb_get(session->crew.ready, "backends")->child;
     if (!sb_get_is(scalar, "state", "ready")) {
-        fprintf(stderr, "samebits: nothing can run without the cpu backend: %s\n",
-                sb_get_string(scalar, "reason"));
+        sb_print(stderr, "samebits: nothing can run without the cpu backend: %s\n",
+                 sb_get_string(scalar, "reason"));
         return SB_EXIT_INCOMPLETE;
     }
     session->environment = sb_describe_environment(&session->crew);
@@ -272,10 +289,7 @@ sb_exit sb_session_open(sb_session *session) {
     sb_survive_failed_writes();
     sb_message why;
     if (!sb_begin_journal(session, &why)) {
-        sb_text line = {0};
-        sb_text_add_mistake(&line, "samebits", 0, why.text);
-        fputs(sb_text_view(&line), stderr);
-        sb_text_free(&line);
+        sb_print_line(stderr, "samebits: %s", why.text);
         return settings->journal ? SB_EXIT_USAGE : SB_EXIT_INCOMPLETE;
     }
 

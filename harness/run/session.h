@@ -76,7 +76,7 @@ cJSON *sb_describe_settings(const sb_session *session);
 cJSON *sb_session_request(const sb_session *session, const char *case_json);
 /* Turns a worker's result into a report's: names, status, known reasons, reproduce line. */
 cJSON *sb_session_complete(sb_session *session, const sb_entry *entry, cJSON *result);
-/* Counts a completed result and writes it to the journal. */
+/* Writes a completed result to the journal and counts it, or else lists it as incomplete. */
 void sb_session_record(sb_session *session, size_t rank, const cJSON *result);
 /* Adds a sentence to `incomplete`. */
 __attribute__((format(printf, 2, 3))) void sb_session_missed(sb_session *session,

@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import os
+import resource
 import signal
 import subprocess
 import time
@@ -91,3 +93,63 @@ def test_no_output_may_replace_the_baseline(sb, rows, option):
 
 def test_a_run_needs_no_temporary_folder(sb, rows):
     assert len(sb.run(rows, *CPU, code=0, env={"TMPDIR": "missing"}).results) == 3
+
+
+def test_no_output_may_replace_a_case_file_or_another_output(sb):
+    case = sb.folder / sb.cases({"op": "softmax", "shape": [2]}, name="d/c.json")
+    before = case.read_text()
+    for outputs in ["--report=d/c.json"], ["--journal=d/c.json"], ["--report=r", "--junit=d/../r"]:
+        assert "would overwrite" in sb("run", "d", *CPU, *outputs, code=2).err
+    assert case.read_text() == before
+    sb("run", "d", *CPU, "--report=r", "--junit=d/r", code=0)
+
+
+def test_a_result_that_the_journal_lost_is_not_counted(sb, rows, mine):
+    args = ["run", rows, *mine("healthy"), "--journal=j", "--report=/dev/stdout"]
+    sb(*args, code=0)
+    room = (sb.folder / "j").stat().st_size - 200
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))}
+    report = json.loads(sb(*args, code=3, **limit).out)
+    assert (report["summary"]["pass"], len(report["results"]), report["cases"]["run"]) == (2, 2, 2)
+    assert report["incomplete"] == [
+        "case after: the result of mine/healthy, pass, could not be kept",
+        "cannot write the journal: File too large",
+    ]
+
+
+def test_printing_to_a_closed_pipe_is_no_crash(sb, rows, mine):
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert sb.run(rows, *mine("prints"), code=0, stderr=writer).report["summary"]["pass"] == 3
+    os.close(writer)
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP", "SIGUSR1"])
+def test_a_schedulers_signal_to_a_worker_is_no_finding(sb, rows, mine, name):
+    default = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)}
+    process = sb.start("run", rows, *mine("hangs"), "--report=r.json", **default)
+    hanging, deadline = sb.folder / "hanging", time.monotonic() + 30
+    while not (hanging.exists() and hanging.read_text()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    os.kill(int(hanging.read_text()), signal.Signals[name])
+    if name == "SIGINT":
+        time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+    sb.finish(process, code=3, timeout=30)
+    assert json.loads((sb.folder / "r.json").read_text())["summary"]["fail"] == 0
+
+
+def test_a_run_interrupted_while_it_reports_does_not_exit_0(sb, rows):
+    for name in "first", "second":
+        os.mkfifo(sb.folder / name)
+    process = sb.start("run", rows, *CPU, "--report=first", "--junit=second")
+    assert json.loads((sb.folder / "first").read_text())["summary"]["pass"] == 3
+    process.terminate()
+    assert "<testsuites" in (sb.folder / "second").read_text()
+    assert "interrupted after the last job" in sb.finish(process, code=3).err
+
+
+@pytest.mark.parametrize("option", ["--plugin", "--backend"])
+def test_a_hostile_argument_stays_text(sb, rows, option):
+    error = sb("run", rows, option, "x\033[2J", code=2).err
+    assert "x\\x1b[2J" in error and "\033" not in error

@@ -126,6 +126,7 @@ def test_a_case_too_large_for_memory_is_no_finding(sb, rows):
     outcome = sb.run(path, rows, "--backend", "cpu", code=3, **options)
     assert outcome.report["summary"] == {"pass": 3, "fail": 0, "known": 0, "unsupported": 0}
     assert "memory" in outcome.report["incomplete"][0]
+    assert "supports none" not in sb.run(path, "--backend", "cpu", code=3, **options).out
 
 
 @pytest.mark.parametrize(
