@@ -197,6 +197,7 @@ Test(suite, shipped_cases_read_back_the_same_and_keep_to_their_budgets) {
     cr_assert(sb_suite_load(&suite, folders, 1), "%s", sb_text_view(&suite.errors));
     int64_t cases[SB_HUGE + 1] = {0};
     int64_t elements[SB_HUGE + 1] = {0};
+    int64_t in_models = 0; /* these keep their real sizes, so they have a budget of their own */
     for (size_t i = 0; i < suite.count; i++) {
         sb_case c;
         sb_message why;
@@ -206,12 +207,16 @@ Test(suite, shipped_cases_read_back_the_same_and_keep_to_their_budgets) {
         sb_text_add_shell_word(&word, c.name);
         cr_assert_str_eq(word.chars, c.name);
         cases[c.tier]++;
-        elements[c.tier] += input_elements(&c);
+        bool model =
+            c.tier == SB_FULL && strstr(suite.entries[i].file, "/cases/models.json") != NULL;
+        *(model ? &in_models : &elements[c.tier]) += input_elements(&c);
         sb_text_free(&word);
         sb_case_free(&c);
     }
     cr_expect(cases[SB_SMOKE] >= 1000 && elements[SB_SMOKE] <= 25000000);
-    cr_expect(cases[SB_FULL] >= 1000 && elements[SB_FULL] <= 400000000);
+    cr_expect(cases[SB_FULL] >= 1000 && elements[SB_FULL] <= 400000000, "%g",
+              (double)elements[SB_FULL]);
+    cr_expect(in_models > 0 && in_models <= 500000000, "%g", (double)in_models);
     cr_expect(sb_suite_load(&suite, folders + 1, 1), "%s", sb_text_view(&suite.errors));
     sb_suite_free(&suite);
 }
