@@ -10,13 +10,16 @@
  * them judges all runs, in memory that does not grow with their number; and they differ exactly
  * where some run's bits differed.
  *
+ * A small arena has several slots, each laid out as `live` is. One pass then serves a run in each,
+ * which saves a GPU two launches in three.
+ *
  * The host and CUDA devices share this code, one 16-byte chunk at a time. */
 #ifndef SB_DEVICE_ARENA_H
 #define SB_DEVICE_ARENA_H
 
 #include <samebits/number.h>
 
-enum { SB_CHUNK = 16, SB_MAX_REGIONS = 21 };
+enum { SB_CHUNK = 16, SB_MAX_REGIONS = 21, SB_MAX_SLOTS = 24 };
 
 typedef struct __attribute__((aligned(SB_CHUNK))) {
     uint64_t half[2];
@@ -63,6 +66,18 @@ typedef struct {
 typedef struct {
     uint8_t output, workspace, guard;
 } sb_poison;
+
+/* Where one run takes place, and on what poison. */
+typedef struct {
+    sb_chunk *live;
+    sb_poison poison;
+} sb_slot;
+
+/* The runs that one pass serves. Their slots do not overlap. */
+typedef struct {
+    int count;
+    sb_slot slots[SB_MAX_SLOTS];
+} sb_slots;
 
 /* What inspecting one chunk found. */
 typedef struct {
@@ -137,8 +152,9 @@ SB_INLINE uint64_t sb_mix(uint64_t word, uint64_t place) {
 }
 
 SB_INLINE void sb_stage_chunk(const sb_arena *arena, const sb_region *region, int64_t chunk,
-                              sb_poison poison) {
+                              sb_slot slot) {
     uint32_t owned = sb_owned_bytes(arena, region, chunk);
+    sb_poison poison = slot.poison;
     uint64_t fill =
         sb_repeat_byte(region->use == SB_REGION_OUTPUT ? poison.output : poison.workspace);
     sb_chunk value = {{fill, fill}};
@@ -151,7 +167,7 @@ SB_INLINE void sb_stage_chunk(const sb_arena *arena, const sb_region *region, in
             value.half[h] = (value.half[h] & mask) | (sb_guard_word(region, poison) & ~mask);
         }
     }
-    arena->live[chunk] = value;
+    slot.live[chunk] = value;
 }
 
 SB_INLINE void sb_track_output(const sb_arena *arena, sb_dtype dtype, int64_t chunk, sb_chunk value,
@@ -178,17 +194,17 @@ SB_INLINE void sb_track_output(const sb_arena *arena, sb_dtype dtype, int64_t ch
 
 /* With `first` set, this run's outputs become both the lowest and the highest. */
 SB_INLINE sb_chunk_report sb_inspect_chunk(const sb_arena *arena, const sb_region *region,
-                                           int64_t chunk, sb_poison poison, int first) {
+                                           int64_t chunk, sb_slot slot, int first) {
     sb_chunk_report report = {0, {0, 0}, 0};
     uint32_t owned = sb_owned_bytes(arena, region, chunk);
     if (owned == 0xFFFF && region->use == SB_REGION_WORKSPACE) {
         return report;
     }
-    sb_chunk value = arena->live[chunk];
+    sb_chunk value = slot.live[chunk];
     if (owned != 0xFFFF) {
         for (int h = 0; h < 2; h++) {
             uint64_t mask = sb_byte_mask(owned >> 8 * h);
-            uint64_t stray = (value.half[h] ^ sb_guard_word(region, poison)) & ~mask;
+            uint64_t stray = (value.half[h] ^ sb_guard_word(region, slot.poison)) & ~mask;
             report.changed[SB_GUARD_DAMAGE] |= sb_nonzero_bytes(stray) << 8 * h;
             value.half[h] &= mask;
         }

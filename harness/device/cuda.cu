@@ -35,19 +35,20 @@ __device__ void for_each_chunk(const sb_arena &arena, Visit visit) {
     }
 }
 
-__global__ void stage_kernel(const __grid_constant__ sb_arena arena, sb_poison poison) {
+__global__ void stage_kernel(const __grid_constant__ sb_arena arena,
+                             const __grid_constant__ sb_slots runs) {
+    sb_slot slot = runs.slots[blockIdx.y];
     for_each_chunk(arena, [&](int r, int64_t chunk) {
-        sb_stage_chunk(&arena, &arena.regions[r], chunk, poison);
+        sb_stage_chunk(&arena, &arena.regions[r], chunk, slot);
     });
 }
 
 // Every atomic here is on integers, so the tallies do not depend on scheduling.
-__global__ void inspect_kernel(const __grid_constant__ sb_arena arena, sb_poison poison, bool first,
-                               sb_tally *tally) {
+__device__ void inspect_slot(const sb_arena &arena, sb_slot slot, bool first, sb_tally *tally) {
     unsigned long long hash = 0;
     unsigned varied = 0;
     for_each_chunk(arena, [&](int r, int64_t chunk) {
-        sb_chunk_report report = sb_inspect_chunk(&arena, &arena.regions[r], chunk, poison, first);
+        sb_chunk_report report = sb_inspect_chunk(&arena, &arena.regions[r], chunk, slot, first);
         hash += report.hash;
         varied |= unsigned(report.varied) << r;
 #pragma unroll
@@ -71,6 +72,15 @@ __global__ void inspect_kernel(const __grid_constant__ sb_arena arena, sb_poison
         for (; varied != 0; varied &= varied - 1) {
             atomicOr(&arena.damage[__ffs(varied) - 1].varied, 1ULL);
         }
+    }
+}
+
+// A thread meets the same chunks in every slot, so no other one touches their lowest and highest.
+__global__ void inspect_kernel(const __grid_constant__ sb_arena arena,
+                               const __grid_constant__ sb_slots runs, bool first,
+                               sb_tally *tallies) {
+    for (int i = 0; i < runs.count; i++) {
+        inspect_slot(arena, runs.slots[i], first && i == 0, &tallies[i]);
     }
 }
 
@@ -121,13 +131,13 @@ void clear(void *memory, size_t bytes) {
     check(cudaMemsetAsync(memory, 0, bytes, gpu.stream));
 }
 
-void stage(const sb_arena *arena, sb_poison poison) {
-    stage_kernel<<<grid_for(arena), THREADS, 0, gpu.stream>>>(*arena, poison);
+void stage(const sb_arena *arena, const sb_slots *runs) {
+    stage_kernel<<<dim3(grid_for(arena), runs->count), THREADS, 0, gpu.stream>>>(*arena, *runs);
     check(cudaGetLastError());
 }
 
-void inspect(const sb_arena *arena, sb_poison poison, bool first, sb_tally *tally) {
-    inspect_kernel<<<grid_for(arena), THREADS, 0, gpu.stream>>>(*arena, poison, first, tally);
+void inspect(const sb_arena *arena, const sb_slots *runs, bool first, sb_tally *tallies) {
+    inspect_kernel<<<grid_for(arena), THREADS, 0, gpu.stream>>>(*arena, *runs, first, tallies);
     check(cudaGetLastError());
 }
 
@@ -266,7 +276,7 @@ sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_messag
         clear(gpu.load_memory, LOAD_WORDS * sizeof(unsigned));
         delay(1); // proves that this build has code for this GPU
     }
-    *device = {gpu.stream, allocate, release, copy, clear,        stage,     inspect,
+    *device = {gpu.stream, allocate, release, copy, clear,        stage,     inspect, true,
                delay,      load,     start,   stop, wait_for_all, available, capture};
     return wait_for_all(why);
 }

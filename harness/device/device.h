@@ -33,9 +33,11 @@ typedef struct {
     void (*copy)(void *to, const void *from, size_t bytes);
     void (*clear)(void *memory, size_t bytes);
 
-    /* The passes of arena.h. `tally` is device memory, zeroed beforehand. */
-    void (*stage)(const sb_arena *arena, sb_poison poison);
-    void (*inspect)(const sb_arena *arena, sb_poison poison, bool first, sb_tally *tally);
+    /* The passes of arena.h. `tallies` is device memory, zeroed beforehand, with one for each slot.
+     * `first` applies to the first slot. */
+    void (*stage)(const sb_arena *arena, const sb_slots *runs);
+    void (*inspect)(const sb_arena *arena, const sb_slots *runs, bool first, sb_tally *tallies);
+    bool slow_passes; /* starting a pass costs enough that runs should share it */
 
     /* Holds the stream back for a while, so that what follows arrives late. */
     void (*delay)(int microseconds);

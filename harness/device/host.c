@@ -45,12 +45,18 @@ static void clear(void *memory, size_t bytes) {
     memset(memory, 0, bytes);
 }
 
-static void stage(const sb_arena *arena, sb_poison poison) {
+static void stage_slot(const sb_arena *arena, sb_slot slot) {
     for (int r = 0; r < arena->region_count; r++) {
         const sb_region region = arena->regions[r];
         for (int64_t chunk = region.first_chunk; chunk < region.end_chunk; chunk++) {
-            sb_stage_chunk(arena, &region, chunk, poison);
+            sb_stage_chunk(arena, &region, chunk, slot);
         }
+    }
+}
+
+static void stage(const sb_arena *arena, const sb_slots *runs) {
+    for (int i = 0; i < runs->count; i++) {
+        stage_slot(arena, runs->slots[i]);
     }
 }
 
@@ -60,12 +66,12 @@ static void record_damage(sb_damage *damage, int kind, int64_t chunk, uint32_t c
     damage->before[kind] = before > damage->before[kind] ? before : damage->before[kind];
 }
 
-static void inspect(const sb_arena *arena, sb_poison poison, bool first, sb_tally *tally) {
+static void inspect_slot(const sb_arena *arena, sb_slot slot, bool first, sb_tally *tally) {
     uint64_t hash = 0;
     for (int r = 0; r < arena->region_count; r++) {
         const sb_region region = arena->regions[r];
         for (int64_t chunk = region.first_chunk; chunk < region.end_chunk; chunk++) {
-            sb_chunk_report report = sb_inspect_chunk(arena, &region, chunk, poison, first);
+            sb_chunk_report report = sb_inspect_chunk(arena, &region, chunk, slot, first);
             hash += report.hash;
             if (report.varied) {
                 arena->damage[r].varied = 1;
@@ -79,6 +85,12 @@ static void inspect(const sb_arena *arena, sb_poison poison, bool first, sb_tall
         }
     }
     tally->hash = hash;
+}
+
+static void inspect(const sb_arena *arena, const sb_slots *runs, bool first, sb_tally *tallies) {
+    for (int i = 0; i < runs->count; i++) {
+        inspect_slot(arena, runs->slots[i], first && i == 0, &tallies[i]);
+    }
 }
 
 static void delay(int microseconds) {

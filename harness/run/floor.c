@@ -4,6 +4,9 @@
 #include <stdlib.h>
 
 enum { GUARD = 1024, ALIGNMENT = 256 };
+/* Slots lie a multiple of SLOT_STEP apart, so an address's low bits follow from its placement
+ * alone. All of them together fit a GPU's cache. */
+enum { SLOT_STEP = 1 << 16, ALL_SLOTS = 1 << 24 };
 _Static_assert(SB_MAX_REGIONS == SB_MAX_TENSORS + 1, "each tensor and the workspace get a region");
 
 static int64_t aligned(int64_t bytes) {
@@ -58,6 +61,17 @@ static void lay_out(sb_trial *trial) {
     add_region(floor, -1, SB_REGION_WORKSPACE, 0, (int64_t)trial->plan.workspace_bytes);
 }
 
+/* Returns the bytes that the slots take. */
+static int64_t plan_slots(sb_trial *trial) {
+    sb_floor_plan *floor = &trial->floor;
+    int64_t bytes = floor->arena.chunk_count * SB_CHUNK + SB_PLACEMENTS * ALIGNMENT;
+    int64_t step = (bytes / SLOT_STEP + 1) * SLOT_STEP;
+    int64_t count = trial->site->device.slow_passes && step < ALL_SLOTS ? ALL_SLOTS / step : 1;
+    floor->slot_count = count < SB_MAX_SLOTS ? (int)count : SB_MAX_SLOTS;
+    floor->slot_chunks = step / SB_CHUNK;
+    return (floor->slot_count - 1) * step + bytes;
+}
+
 /* The bookkeeping comes first in the block, and `live` last: most overruns go forwards. */
 static bool borrow_memory(sb_trial *trial) {
     sb_floor_plan *floor = &trial->floor;
@@ -66,8 +80,7 @@ static bool borrow_memory(sb_trial *trial) {
     int64_t high = aligned(masks + floor->mask_count * (int64_t)sizeof(uint16_t));
     int64_t image = high + floor->output_chunks * SB_CHUNK;
     int64_t live = image + floor->image_chunks * SB_CHUNK + 64 * GUARD;
-    int64_t end = live + floor->arena.chunk_count * SB_CHUNK + SB_PLACEMENTS * ALIGNMENT;
-    trial->block = sb_site_borrow(trial->site, (size_t)end);
+    trial->block = sb_site_borrow(trial->site, (size_t)(live + plan_slots(trial)));
     if (trial->block == NULL) {
         return false;
     }

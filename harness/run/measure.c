@@ -69,7 +69,7 @@ static int time_on_gpu(sb_trial *trial, double *seconds) {
     sb_call call = sb_trial_call(trial, data);
     sb_message ignored;
     sb_site_take_turn(trial->site);
-    trial->site->device.stage(&trial->floor.arena, sb_baseline.poison);
+    sb_trial_stage(trial);
     sb_status status = SB_OK;
     int runs = 0;
     /* The tiniest kernels are too many, and the longest too slow, for more than three runs. */
@@ -117,7 +117,7 @@ bool sb_trial_capture(sb_trial *trial, void (*launched)(void *names, const char 
     sb_message ignored;
     sb_site_take_turn(trial->site);
     /* Work that escapes the capture, on a stream of its own, does run. It must find its inputs. */
-    trial->site->device.stage(&trial->floor.arena, sb_baseline.poison);
+    sb_trial_stage(trial);
     if (sb_trial_finish(trial, sb_call_reset(&c.call, &ignored), &ignored) != SB_OK) {
         return false;
     }

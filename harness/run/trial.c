@@ -103,15 +103,15 @@ static sb_call call_at(sb_trial *trial, char *const *begins, void **data) {
     return call;
 }
 
-static void find_begins(const sb_arena *arena, char **begins) {
+static void find_begins(const sb_arena *arena, sb_chunk *live, char **begins) {
     for (int r = 0; r < arena->region_count; r++) {
-        begins[r] = (char *)arena->live + arena->regions[r].begin;
+        begins[r] = (char *)live + arena->regions[r].begin;
     }
 }
 
 sb_call sb_trial_call(sb_trial *trial, void **data) {
     char *begins[SB_MAX_REGIONS];
-    find_begins(&trial->floor.arena, begins);
+    find_begins(&trial->floor.arena, trial->floor.arena.live, begins);
     return call_at(trial, begins, data);
 }
 
@@ -177,47 +177,79 @@ static sb_status launch_apart(sb_trial *trial, const sb_arena *arena, char *cons
     return status;
 }
 
-/* Queues one run. With `tally` NULL, nobody looks at what it did. */
-static sb_status queue_run(sb_trial *trial, const sb_conditions *conditions, bool first,
-                           sb_tally *tally, sb_message *why) {
-    const sb_device *device = &trial->site->device;
-    sb_status status = SB_OK;
-    if (conditions->after_neighbour && trial->neighbour != NULL) {
-        status = queue_run(trial->neighbour, &sb_baseline, false, NULL, why);
-        if (status == SB_UNSUPPORTED) {
-            trial->neighbour = NULL;
-        } else if (status != SB_OK) {
-            return status;
-        }
+static sb_slots slots_for(const sb_trial *trial, const sb_conditions *conditions, int count) {
+    sb_slots runs = {.count = count};
+    for (int i = 0; i < count; i++) {
+        int64_t chunk = i * trial->floor.slot_chunks + conditions[i].placement * 256 / SB_CHUNK;
+        runs.slots[i] = (sb_slot){trial->floor.arena.live + chunk, conditions[i].poison};
     }
-    sb_arena arena = trial->floor.arena;
-    arena.live += conditions->placement * 256 / SB_CHUNK;
-    if (conditions->late) {
-        device->delay(sb_trial_lead_microseconds(trial));
-    }
-    device->stage(&arena, conditions->poison);
-    status = conditions->quiet ? sb_site_wait(trial->site, why) : SB_OK;
-    if (status != SB_OK) {
-        return status;
-    }
-    if (conditions->loaded) {
-        device->load();
-    }
-    char *begins[SB_MAX_REGIONS] = {0};
-    find_begins(&arena, begins);
-    status = trial->fixture->lab->exact_allocations ? launch_apart(trial, &arena, begins, why)
-                                                    : launch(trial, begins, why);
-    if (status == SB_OK && conditions->quiet) {
-        status = sb_site_wait(trial->site, why);
-    }
-    if (status == SB_OK && tally != NULL) {
-        device->inspect(&arena, conditions->poison, first, tally);
+    return runs;
+}
+
+void sb_trial_stage(sb_trial *trial) {
+    sb_slots runs = slots_for(trial, &sb_baseline, 1);
+    trial->site->device.stage(&trial->floor.arena, &runs);
+}
+
+static sb_status run_neighbour(sb_trial *trial, sb_message *why) {
+    sb_status status = trial->neighbour ? sb_trial_warm(trial->neighbour, why) : SB_OK;
+    if (status == SB_UNSUPPORTED) {
+        trial->neighbour = NULL;
+        return SB_OK;
     }
     return status;
 }
 
+/* Queues runs that share their passes. With `tallies` NULL, nobody looks at what they did. */
+static sb_status queue_runs(sb_trial *trial, const sb_conditions *conditions, int count, bool first,
+                            sb_tally *tallies, sb_message *why) {
+    const sb_device *device = &trial->site->device;
+    const sb_arena *arena = &trial->floor.arena;
+    sb_status status = conditions->after_neighbour ? run_neighbour(trial, why) : SB_OK;
+    if (status != SB_OK) {
+        return status;
+    }
+    sb_slots runs = slots_for(trial, conditions, count);
+    if (conditions->late) {
+        device->delay(sb_trial_lead_microseconds(trial));
+    }
+    device->stage(arena, &runs);
+    status = conditions->quiet ? sb_site_wait(trial->site, why) : SB_OK;
+    for (int i = 0; i < count && status == SB_OK; i++) {
+        if (conditions[i].loaded) {
+            device->load();
+        }
+        char *begins[SB_MAX_REGIONS] = {0};
+        find_begins(arena, runs.slots[i].live, begins);
+        status = trial->fixture->lab->exact_allocations ? launch_apart(trial, arena, begins, why)
+                                                        : launch(trial, begins, why);
+    }
+    if (status == SB_OK && conditions->quiet) {
+        status = sb_site_wait(trial->site, why);
+    }
+    if (status == SB_OK && tallies != NULL) {
+        device->inspect(arena, &runs, first, tallies);
+    }
+    return status;
+}
+
+/* How many of these runs can share passes. A condition that acts before the stage pass starts a new
+ * group. A kernel that has left its memory runs alone, lest it spoil the next run's inputs. */
+static int group_size(const sb_trial *trial, const sb_conditions *conditions, int count) {
+    int most = conditions->quiet ? 1 : trial->floor.slot_count;
+    for (int r = 0; r < trial->floor.arena.region_count; r++) {
+        most = trial->damage[r].bytes[SB_GUARD_DAMAGE] > 0 ? 1 : most;
+    }
+    int size = 1;
+    while (size < count && size < most && !conditions[size].quiet && !conditions[size].late &&
+           !conditions[size].after_neighbour) {
+        size++;
+    }
+    return size;
+}
+
 sb_status sb_trial_warm(sb_trial *trial, sb_message *why) {
-    return queue_run(trial, &sb_baseline, false, NULL, why);
+    return queue_runs(trial, &sb_baseline, 1, false, NULL, why);
 }
 
 sb_status sb_trial_finish(sb_trial *trial, sb_status status, sb_message *why) {
@@ -247,8 +279,9 @@ sb_status sb_trial_run(sb_trial *trial, const sb_conditions *conditions, int cou
         device->clear(trial->tallies, tally_bytes);
     }
     sb_status status = SB_OK;
-    for (int i = 0; i < count && status == SB_OK; i++) {
-        status = queue_run(trial, &conditions[i], fresh && i == 0, &trial->tallies[i], why);
+    for (int i = 0, size; i < count && status == SB_OK; i += size) {
+        size = group_size(trial, &conditions[i], count - i);
+        status = queue_runs(trial, &conditions[i], size, fresh && i == 0, &trial->tallies[i], why);
     }
     device->copy(&back, trial->floor.arena.damage, sizeof back.damage + tally_bytes);
     status = sb_trial_finish(trial, status, why);

@@ -27,6 +27,8 @@ typedef struct {
     sb_arena arena;
     int tensor_of[SB_MAX_REGIONS]; /* by region; -1 for the workspace */
     int64_t output_chunks, image_chunks, mask_count;
+    int slot_count;
+    int64_t slot_chunks; /* from one slot to the next */
 } sb_floor_plan;
 
 /* It holds pointers to itself, so it must not be moved while open. */
@@ -114,6 +116,8 @@ sb_call sb_trial_call(sb_trial *trial, void **data);
 /* The kernel's hooks, with whatever they return made a valid status and message. */
 sb_status sb_call_reset(const sb_call *call, sb_message *why);
 sb_status sb_call_run(const sb_call *call, sb_message *why);
+/* Queues the stage pass for a baseline run. */
+void sb_trial_stage(sb_trial *trial);
 /* Queues a baseline run that nobody looks at. */
 sb_status sb_trial_warm(sb_trial *trial, sb_message *why);
 /* Waits for the device. A device error outranks `status`. */

@@ -1,5 +1,6 @@
-"""--device and --expect-devices, on a copy of the program whose device module is a mock."""
+"""Running on GPUs, with a copy of the program whose device module is a mock."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -48,6 +49,33 @@ def test_every_job_runs_on_every_gpu_at_once(run):
     assert [(d["index"], d["uuid"]) for d in devices] == [(n, f"GPU-{n}") for n in range(3)]
     assert outcome.report["cases"]["run"] == 3
     assert " on 3 x Mock 100, driver 1.0" in outcome.out
+
+
+ONE_JOB = ["--filter", "before", "--repeat", 100, "--checks", "core"]
+
+
+def passes(outcome):
+    return [int(count) for count in re.findall(r"inspecting (\d+)", outcome.err)]
+
+
+def test_small_runs_share_their_passes(run):
+    # The first run and the other shape's, then a group from each late or neighboured run.
+    assert passes(run(*ONE_JOB, code=0, MOCK_CHATTY=0)) == [1, 1, 1, 22, 23, 2, 21, 23, 3, 4]
+
+
+@pytest.mark.parametrize("number", [2, 3, 4, 24, 25, 26, 100])
+def test_one_bad_run_of_a_group_is_seen_and_numbered(run, number):
+    findings = run(*ONE_JOB, code=1, CARD_GLITCH=number).results[0]["findings"]
+    assert {f["kind"] for f in findings} == {"nondeterministic", "wrong"}
+    results = next(f["results"] for f in findings if f["kind"] == "nondeterministic")
+    assert [(r["first_run"], r["runs"]) for r in results] == [(1, 99), (number, 1)]
+
+    (finding,) = run(*ONE_JOB, code=1, CARD_STRAYS=number).results[0]["findings"]
+    assert (finding["kind"], finding["tensor"], finding["runs"]) == ("out_of_bounds", "y", 1)
+
+
+def test_a_kernel_that_has_strayed_runs_alone(run):
+    assert passes(run(*ONE_JOB, code=1, MOCK_CHATTY=0, CARD_STRAYS=1)) == [1] * 101
 
 
 def test_a_faulty_gpu_is_named_and_reproduced(run):

@@ -32,12 +32,12 @@ static void stage(bench *b, sb_region_use use, sb_dtype dtype, bool gaps) {
         b->masks[byte / SB_CHUNK - BEGIN / SB_CHUNK] |= owns(b, byte) << byte % SB_CHUNK;
         bytes_of(b->image)[byte] = (uint8_t)byte;
     }
-    sb_host_device()->stage(&b->arena, poison);
+    sb_host_device()->stage(&b->arena, &(sb_slots){1, {{b->live, poison}}});
 }
 
 static sb_tally inspect(bench *b, sb_poison used, bool first) {
     sb_tally tally = {0};
-    sb_host_device()->inspect(&b->arena, used, first, &tally);
+    sb_host_device()->inspect(&b->arena, &(sb_slots){1, {{b->live, used}}}, first, &tally);
     return tally;
 }
 
@@ -102,7 +102,7 @@ Test(arena, a_new_guard_byte_is_no_variation) {
     stage(&b, SB_REGION_OUTPUT, SB_F16, true);
     sb_tally first = inspect(&b, poison, true);
     sb_poison other = {.output = POISON, .guard = 0xFF};
-    sb_host_device()->stage(&b.arena, other);
+    sb_host_device()->stage(&b.arena, &(sb_slots){1, {{b.live, other}}});
     cr_assert_eq(inspect(&b, other, false).hash, first.hash);
     cr_assert_eq(b.damage.varied, 0);
 }

@@ -2,7 +2,12 @@
  *
  *   CARD_WRONG  gives a wrong element
  *   CARD_LOST   is lost on rows of 7
- *   CARD_WAITS  waits until GPU 1 has run something */
+ *   CARD_WAITS  waits until GPU 1 has run something
+ *
+ * These name the one run, of the first shape seen, that does:
+ *
+ *   CARD_GLITCH  gives a wrong element
+ *   CARD_STRAYS  writes past the output */
 #include <samebits/plugin.h>
 
 #include <math.h>
@@ -13,8 +18,25 @@
 
 static int gpu;
 
+static bool holds(const char *variable, int number) {
+    return getenv(variable) != NULL && strtol(getenv(variable), NULL, 10) == number;
+}
+
 static bool is_this_one(const char *variable) {
-    return getenv(variable) != NULL && strtol(getenv(variable), NULL, 10) == gpu;
+    return holds(variable, gpu);
+}
+
+static void misbehave_once(float *y, int64_t count, int64_t length) {
+    static int64_t first_length;
+    static int runs;
+    first_length = first_length ? first_length : length;
+    if (length == first_length) {
+        runs++;
+        y[0] += holds("CARD_GLITCH", runs) ? 0.5F : 0;
+        if (holds("CARD_STRAYS", runs)) {
+            y[count] = 1;
+        }
+    }
 }
 
 static void mark(const char *what) {
@@ -58,6 +80,7 @@ static sb_status run(const sb_call *call, sb_message *why) {
         }
     }
     y[0] += is_this_one("CARD_WRONG") ? 0.5F : 0;
+    misbehave_once(y, sb_element_count(tensor), length);
     if (getenv("CARD_WAITS") != NULL) {
         mark("ran");
     }

@@ -3,6 +3,7 @@
  *   MOCK_BROKEN    this GPU cannot be opened
  *   MOCK_CRASHING  opening this one kills the process
  *   MOCK_SMALL     this one has no memory to give
+ *   MOCK_CHATTY    this one prints how many runs each inspect pass serves
  *
  * A file named lost-N makes GPU N unusable from then on. */
 #include "harness/device/device.h"
@@ -19,6 +20,12 @@ static int number(const char *variable) {
 static void *allocate_nothing(size_t bytes) {
     (void)bytes;
     return NULL;
+}
+
+static void inspect_aloud(const sb_arena *arena, const sb_slots *runs, bool first,
+                          sb_tally *tallies) {
+    fprintf(stderr, "inspecting %d\n", runs->count);
+    sb_host_device()->inspect(arena, runs, first, tallies);
 }
 
 sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_message *why) {
@@ -39,8 +46,12 @@ sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_messag
     setup->record(setup->recorder, "device.uuid", text);
     setup->record(setup->recorder, "driver", getenv("MOCK_DRIVER") ? getenv("MOCK_DRIVER") : "1.0");
     *device = *sb_host_device();
+    device->slow_passes = true;
     if (setup->device == number("MOCK_SMALL")) {
         device->allocate = allocate_nothing;
+    }
+    if (setup->device == number("MOCK_CHATTY")) {
+        device->inspect = inspect_aloud;
     }
     return SB_OK;
 }
