@@ -276,7 +276,8 @@ static bool run_lanes(sb_session *session) {
 void sb_session_run(sb_session *session) {
     bool whole = run_lanes(session);
     if (session->journal.error != 0) {
-        sb_session_missed(session, "cannot write the journal: %s",
+        sb_session_missed(session, "cannot write the journal%s: %s",
+                          session->settings->journal ? "" : " in the temporary folder (see TMPDIR)",
                           strerror(session->journal.error));
     } else if (whole) {
         check_that_all_ran(session);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -44,6 +45,15 @@ bool sb_folder_make(const char *folder, sb_message *why) {
     made = (made && access(path, W_OK | X_OK) == 0) || cannot_write(folder, why);
     free(path);
     return made;
+}
+
+int sb_folder_take_turn(const char *folder) {
+    int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (turn >= 0 && flock(turn, LOCK_EX) != 0) {
+        close(turn);
+        return -1;
+    }
+    return turn;
 }
 
 /* Empty for anything but a regular file. */

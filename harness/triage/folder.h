@@ -12,6 +12,9 @@ char *sb_safe_name(const char *name);
 
 /* Makes the folder and its parents. */
 bool sb_folder_make(const char *folder, sb_message *why);
+/* Waits until no other triage is writing there. Closing the descriptor ends the turn; it is -1 if
+ * the folder cannot be locked. */
+int sb_folder_take_turn(const char *folder);
 /* Removes what an earlier triage wrote there, unless it has been edited since. */
 void sb_folder_clear(const char *folder);
 /* The names on the list, as a new array. */

@@ -6,6 +6,7 @@
 #include "harness/triage/folder.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static bool ends_the_worker(const cJSON *result) {
     bool ends = false;
@@ -127,8 +128,12 @@ void sb_triage_save(sb_triage *triage) {
                           "no files were written: the case reads from %s; choose another --out",
                           folder);
     } else {
+        int turn = sb_folder_take_turn(folder);
         sb_folder_clear(folder);
         fill_folder(triage, folder);
+        if (turn >= 0) {
+            close(turn);
+        }
     }
     free(folder);
     free(name);

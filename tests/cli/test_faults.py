@@ -60,6 +60,15 @@ def test_two_runs_in_one_folder_leave_one_whole_report(sb, rows):
     assert sorted(path.name for path in sb.folder.iterdir()) == ["r.json", "rows.json"]
 
 
+def test_triages_of_one_case_take_turns_in_its_folder(sb, rows, mine):
+    args = ["triage", "unlucky", rows, *mine("wrong"), "--no-shrink"]
+    for process in [sb.start(*args) for _ in range(4)]:
+        assert "INCOMPLETE" not in sb.finish(process, code=1).out
+    folder = sb.folder / "samebits-triage/unlucky"
+    listed = (folder / ".samebits-files").read_text().split()[1::2]
+    assert sorted(listed) == sorted(path.name for path in folder.glob("[!.]*"))
+
+
 def test_a_replaced_report_keeps_its_link_and_its_permissions(sb, rows):
     target = sb.folder / sb.write("kept/real.json", "old")
     target.chmod(0o640)
