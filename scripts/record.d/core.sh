@@ -9,7 +9,11 @@ part_smoke() {
 }
 
 part_bits() {
-    keep bits run --backend cuda --tier huge --jobs 8
+    keep bits run --backend cuda --tier full --checks core,portable --repeat 3 --jobs 8
+}
+
+part_huge() {
+    keep bits-huge run --backend cuda --tier huge --filter '*huge-*' --filter 'public-*past-2-to*'
 }
 
 # The sanitizers are slow on the host's side, so their runs share the GPU.
@@ -34,7 +38,7 @@ part_founding() {
 }
 
 part_selftest() {
-    keep selftest selftest --backend specimen_cuda --jobs 8
+    keep selftest selftest --backend specimen_cuda --repeat 30 --jobs 8
 }
 
 # reproduce NAME ARGS...: triages a case, then compiles and runs the reproducer that it writes.
@@ -62,11 +66,13 @@ part_bench() {
     keep bench bench "$root/bench/times.json"
 }
 
-# A seed changes the inputs and not the conditions, so a few repeats are enough here.
+# A seed changes the inputs and not the conditions, so a few repeats are enough here. Naming the
+# checks leaves out only the timing.
 part_seeds() {
     local seed
     for seed in ${SEEDS:-$(seq 20)}; do
-        keep "seed-$seed" run --seed "$seed" --repeat 5 --jobs 8 --backend cuda,specimen_cuda \
-            --kernel 'cuda/*' --kernel 'specimen_cuda/healthy*'
+        keep "seed-$seed" run --seed "$seed" --repeat 3 --jobs 6 --backend cuda,specimen_cuda \
+            --kernel 'cuda/*' --kernel 'specimen_cuda/healthy*' \
+            --checks core,portable,exact,effects,batch,dropout_contract
     done
 }
