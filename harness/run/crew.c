@@ -3,6 +3,7 @@
 #include "harness/judge/finding.h"
 #include "harness/run/module.h"
 
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@ static const double LEAST_TIME_OUTSIDE_JOBS = 300;
 static const double LEAST_TIME_FOR_IMPORTS = 20;
 static const char LOADING[] = "loading the plugin";
 static const double PATIENCE = 10;
+static const double SUSPENSION = 1;
 
 enum { LOOK_MILLISECONDS = 100 };
 
@@ -251,6 +253,17 @@ static void hear(sb_crew *crew, sb_worker *worker, const sb_work *work, bool spo
     }
 }
 
+/* After a silence this long the supervisor was stopped, as by Ctrl-Z or a scheduler, and most
+ * likely its workers were too. */
+static void forgive_suspension(sb_crew *crew, double now) {
+    double gap = crew->listened > 0 ? now - crew->listened : 0;
+    for (size_t i = 0; i < crew->worker_count && gap > SUSPENSION; i++) {
+        sb_worker *worker = &crew->workers[i];
+        worker->deadline = fmin(worker->deadline + gap, now + time_limit(crew, worker));
+    }
+    crew->listened = now;
+}
+
 /* `works` has one item for each crew. */
 static void listen_to_workers(sb_crew *const *crews, size_t count, const sb_work *works) {
     size_t total = 0;
@@ -270,6 +283,7 @@ static void listen_to_workers(sb_crew *const *crews, size_t count, const sb_work
     double now = sb_now();
     socket = sockets;
     for (size_t c = 0; c < count && polled; c++) {
+        forgive_suspension(crews[c], now);
         for (size_t i = 0; i < crews[c]->worker_count; i++) {
             hear(crews[c], &crews[c]->workers[i], &works[c], socket++->revents != 0, now);
         }

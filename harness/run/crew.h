@@ -33,7 +33,8 @@ typedef struct {
     bool more;          /* the work may have more requests */
     sb_worker *workers;
     size_t worker_count;
-    int turns; /* see SB_WORKER_TURNS; valid once there are workers */
+    double listened; /* when the supervisor last did; 0 before that */
+    int turns;       /* see SB_WORKER_TURNS; valid once there are workers */
 } sb_crew;
 
 /* A stream of requests, and where their results go. A tag identifies a request to the callbacks. */

@@ -105,6 +105,17 @@ def test_a_changed_rounding_mode_reaches_no_other_job(sb, rows, mine, variant):
     assert others(variant, "healthy") == others("healthy")
 
 
+@pytest.mark.slow
+def test_time_spent_suspended_is_not_held_against_a_kernel(sb, rows, mine):
+    process = start_hanging(sb, rows, mine, "--timeout", 1.5)
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(1.6)
+    process.send_signal(signal.SIGCONT)
+    resumed = time.monotonic()
+    assert "timeout" in sb.finish(process, code=1).out
+    assert time.monotonic() - resumed > 0.7
+
+
 @pytest.mark.parametrize("variant", ["has_no_memory", "wants_terabytes", "is_killed"])
 def test_out_of_memory_is_no_finding(sb, rows, mine, variant):
     outcome = sb.run(rows, *mine(variant), code=3)
