@@ -106,6 +106,8 @@ sb_digest sb_case_digest(const sb_case *c);
 /* Whether two of the tensor's elements may share memory. False means that none do. */
 bool sb_may_overlap(const sb_tensor *tensor);
 
+/* The ops' names, then NULL. The caller frees the list. */
+const char **sb_op_words(void);
 const char *sb_layout_name(sb_layout layout);
 const char *sb_tier_name(sb_tier tier);
 /* The name of one promise bit, such as "run_to_run". */

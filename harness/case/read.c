@@ -80,7 +80,7 @@ static void sort_members(sb_reader *r, const cJSON *object, const cJSON *members
     }
 }
 
-static void report_op(sb_reader *r, const cJSON *node) {
+const char **sb_op_words(void) {
     size_t count = 0;
     while (sb_ops()[count] != NULL) {
         count++;
@@ -89,6 +89,11 @@ static void report_op(sb_reader *r, const cJSON *node) {
     for (size_t i = 0; i < count; i++) {
         names[i] = sb_ops()[i]->name;
     }
+    return names;
+}
+
+static void report_op(sb_reader *r, const cJSON *node) {
+    const char **names = sb_op_words();
     sb_read_word(r, node, "op", names);
     free(names);
 }

@@ -50,7 +50,7 @@ sb_exit sb_import_command(const sb_settings *settings) {
         sb_print_imported(&import, stderr);
     }
     if (status != SB_EXIT_OK) {
-        sb_print_line(stderr, "%s: %s", settings->program, why.text);
+        sb_print_line(stderr, "samebits import: %s", why.text);
     }
     sb_import_free(&import);
     return status;

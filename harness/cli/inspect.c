@@ -93,14 +93,7 @@ static void describe_param(const sb_param_info *param) {
 }
 
 static void suggest_op(const char *name) {
-    size_t count = 0;
-    while (sb_ops()[count] != NULL) {
-        count++;
-    }
-    const char **names = sb_calloc(count + 1, sizeof *names);
-    for (size_t i = 0; i < count; i++) {
-        names[i] = sb_ops()[i]->name;
-    }
+    const char **names = sb_op_words();
     sb_mistakes mistakes = {0};
     sb_unknown_word(&mistakes, 0, "op", name, names);
     sb_print(stderr, "samebits describe: %s\n", mistakes.items[0].text);

@@ -6,7 +6,6 @@ harness_sources += files(
   'markdown.c',
   'markdown_text.c',
   'outline.c',
-  'progress.c',
   'rows.c',
   'sections.c',
   'summary.c',

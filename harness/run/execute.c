@@ -1,7 +1,7 @@
 /* Running a session's chosen cases, and accounting for what did not run. */
 #include "harness/run/session.h"
 
-#include "harness/report/progress.h"
+#include "harness/run/progress.h"
 
 #include <inttypes.h>
 #include <sched.h>

@@ -154,7 +154,7 @@ static bool name_is_free(const cJSON *ready, const char *name, sb_message *why) 
         taken |= sb_get_is(other, "name", name);
     }
     if (taken) {
-        sb_say(why, SB_ERROR, "the backend name \"%s\" is taken", name);
+        sb_say(why, SB_ERROR, "the backend name \"%s\" is taken; rename the plugin", name);
     }
     return !taken;
 }

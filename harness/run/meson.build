@@ -14,6 +14,7 @@ harness_sources += files(
   'module.c',
   'places.c',
   'process.c',
+  'progress.c',
   'repeats.c',
   'reproduce.c',
   'resume.c',

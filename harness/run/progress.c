@@ -1,4 +1,4 @@
-#include "harness/report/progress.h"
+#include "harness/run/progress.h"
 
 #include <inttypes.h>
 #include <unistd.h>

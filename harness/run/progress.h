@@ -1,6 +1,6 @@
 /* Progress on standard error: a bar on a terminal, and a line now and then in a log. */
-#ifndef SB_REPORT_PROGRESS_H
-#define SB_REPORT_PROGRESS_H
+#ifndef SB_RUN_PROGRESS_H
+#define SB_RUN_PROGRESS_H
 
 #include "harness/base/base.h"
 
