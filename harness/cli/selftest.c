@@ -90,7 +90,8 @@ sb_exit sb_selftest_command(const sb_settings *settings) {
     if (key == NULL) {
         return SB_EXIT_USAGE;
     }
-    sb_session session = {.settings = settings, .specimens_by_default = true};
+    sb_session session = {
+        .settings = settings, .specimens_by_default = true, .expects_failures = true};
     sb_exit exit = sb_session_load(&session, "cases");
     exit = exit == SB_EXIT_OK ? sb_session_open(&session) : exit;
     if (exit == SB_EXIT_OK) {

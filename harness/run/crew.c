@@ -303,11 +303,15 @@ static void enlarge(sb_crew *crew, size_t count) {
     }
 }
 
+void sb_crew_start(sb_crew *crew) {
+    enlarge(crew, 1);
+    start(crew, crew->workers);
+}
+
 void sb_crews_open(sb_crew *const *crews, size_t count) {
     sb_work *none = sb_calloc(count, sizeof *none);
     for (size_t c = 0; c < count; c++) {
-        enlarge(crews[c], 1);
-        start(crews[c], crews[c]->workers);
+        sb_crew_start(crews[c]);
     }
     for (size_t c = 0; c < count; c++) {
         while (can_go_on(crews[c]) && !crews[c]->workers->ready && crews[c]->workers->pid != 0) {

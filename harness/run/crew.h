@@ -51,6 +51,8 @@ typedef struct {
 
 /* Starts one worker and waits until it is ready. Close the crew whatever this returns. */
 bool sb_crew_open(sb_crew *crew);
+/* The same without waiting. */
+void sb_crew_start(sb_crew *crew);
 /* Does the work with up to `workers` workers. False if it was interrupted or the crew failed. */
 bool sb_crew_work(sb_crew *crew, size_t workers, const sb_work *work);
 /* One request's results, as an array; NULL if some job could not run. The crew frees the request.

@@ -24,6 +24,7 @@ harness_sources += files(
   'settings.c',
   'shard.c',
   'site.c',
+  'spares.c',
   'stale.c',
   'subjects.c',
   'trial.c',

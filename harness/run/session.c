@@ -306,6 +306,7 @@ sb_exit sb_session_verdict(const sb_session *session) {
 
 void sb_session_close(sb_session *session) {
     sb_forget_earlier(session);
+    sb_spares_close(&session->spares);
     sb_close_devices(session);
     sb_crew_close(&session->crew);
     sb_journal_close(&session->journal);

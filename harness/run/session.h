@@ -13,6 +13,7 @@
 #include "harness/run/crew.h"
 #include "harness/run/journal.h"
 #include "harness/run/settings.h"
+#include "harness/run/spares.h"
 
 typedef struct {
     int64_t pass, fail, known, unsupported;
@@ -29,6 +30,7 @@ typedef struct {
 typedef struct {
     const sb_settings *settings;
     bool specimens_by_default; /* with no backend named, run those that `run` leaves out */
+    bool expects_failures;     /* so `spares` are worth their memory */
 
     sb_suite suite;
     bool shipped;   /* the suite is the shipped one */
@@ -42,6 +44,7 @@ typedef struct {
     sb_crew crew;
     sb_crew **crews; /* one for each GPU in use, and `crew` is the first */
     size_t crew_count;
+    sb_spares spares; /* for reruns on the first GPU */
     cJSON *environment;
     sb_journal journal;
     sb_earlier *earlier; /* by rank; NULL unless a journal was resumed */

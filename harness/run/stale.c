@@ -36,7 +36,9 @@ static bool is_clean_alone(sb_session *session, const cJSON *setup, const char *
     sb_set_int(request, "repeats", 1);
     sb_append_string(sb_set(request, "kernels", cJSON_CreateArray()), kernel);
     sb_message why;
-    cJSON *results = sb_crew_ask(&crew, request, &why);
+    cJSON *results = session->expects_failures && setup == session->setup
+                         ? sb_spares_ask(&session->spares, &crew, request, &why)
+                         : sb_crew_ask(&crew, request, &why);
     const cJSON *alone = results ? results->child : NULL;
     bool clean = alone && sb_get(alone, "reason") == NULL && sb_get(alone, "findings") == NULL;
     cJSON_Delete(results);

@@ -208,3 +208,20 @@ def test_a_killed_run_leaves_its_journal_and_no_worker(sb, rows, mine):
     lines = [json.loads(line) for line in journal.read_text().splitlines()]
     assert [next(iter(line)) for line in lines] == ["format", "start", "result", "done", "start"]
     assert lines[-1]["start"] == {"case": "unlucky", "kernel": "mine/hangs"}
+
+
+def test_selftest_gives_each_rerun_a_worker_that_has_run_nothing(sb, plugin):
+    """There are more reruns than spare workers, so each of those has to be replaced."""
+    others = ["wrong", "unpromised_wrong", "gives_nan", "overruns", "skips_last_row"]
+    kinds = ["wrong", "out_of_bounds", "unwritten"]
+    specimen = {"op": "softmax", "twin": "healthy", "backends": ["mine"], "kinds": kinds}
+    specimens = [specimen | {"variant": variant} for variant in [*others, "remembers"]]
+    key = sb.write("key.json", {"format": 1, "specimens": specimens})
+    shapes = [[3, 5], *([rows, 7] for rows in range(3, 8))]
+    cases = sb.cases(*({"op": "softmax", "shape": shape} for shape in shapes))
+    args = [cases, "--plugin", plugin("mine"), "--specimens", key, "--jobs", 1]
+    env = {"MINE_VARIANTS": " ".join([*others, "remembers", "healthy"])}
+    scores = sb.reporting("selftest", *args, code=0, env=env).report["selftest"]["specimens"]
+    stale = {row["kernel"]: row["causes"].get("stale_state", 0) for row in scores}
+    assert stale == {f"mine/{variant}": 0 for variant in others} | {"mine/remembers": 5}
+    assert_no_process_is_left(sb)

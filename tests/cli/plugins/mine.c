@@ -152,6 +152,9 @@ static void list(const sb_problem *problem, sb_kernel_sink *sink) {
                       "crashes_in_prepare forks_and_crashes hangs exits is_killed prints rounds "
                       "rounds_and_declines declines errs errs_silently has_no_memory "
                       "wants_terabytes remembers unpromised_races healthy";
+    if (getenv("MINE_VARIANTS") != NULL) {
+        snprintf(variants, sizeof variants, "%s", getenv("MINE_VARIANTS"));
+    }
     char *rest = NULL;
     for (char *name = strtok_r(variants, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
         sb_kernel kernel = {.op = "softmax", .variant = name, .prepare = prepare, .run = run};
