@@ -74,15 +74,17 @@ def smoke(folder: Path) -> Iterator[str]:
 
 
 def bits(folder: Path) -> Iterator[str]:
-    for report in load(folder, "bits"):
+    rows = []
+    for report in load(folder, "bits") + load(folder, "bits-*"):
         jobs = judged(report, "cuda")
         same = sum(r["status"] == "pass" and "portable" in r["checks"] for r in jobs)
+        tier, cases = report["cases"]["tier"], report["cases"]["run"]
+        counts = [cases, f"{same} of {len(jobs)}"]
+        rows.append([machine(report), tier, *counts, report["seconds"], report["exit"]])
+    if rows:
         yield "## `cuda` against `cpu`"
-        yield (
-            f"{machine(report)}. Over all {report['cases']['run']} shipped cases, {same} of "
-            f"{len(jobs)} `cuda` jobs passed, with the `cpu` backend's bits in every output. "
-            f"The run took {report['seconds']} s and exited {report['exit']}."
-        )
+        yield "A job counts if it passed with the `cpu` backend's bits in every compared output."
+        yield table(["machine", "tier", "cases", "jobs", "seconds", "exit"], rows)
 
 
 def sanitizer(folder: Path) -> Iterator[str]:
@@ -133,7 +135,10 @@ def selftest(folder: Path) -> Iterator[str]:
         methods = ("samebits", "allclose", "nmse")
         jobs = totals["failing_jobs"]
         yield "## selftest"
-        yield f"{machine(report)}. The GPU specimens on the smoke tier, without the regressions."
+        yield (
+            f"{machine(report)}. The GPU specimens on the smoke tier, without the regressions, "
+            f"with {report['settings']['repeats']} repeats."
+        )
         yield table(
             ["", "of", "samebits", "two runs and allclose", "NMSE"],
             [
@@ -205,6 +210,9 @@ def bench(folder: Path) -> Iterator[str]:
         for case in dict.fromkeys(r["case"] for r in report["results"]):
             ours = [r for r in judged(report, "cuda") if r["case"] == case]
             theirs = [r["milliseconds"] for r in judged(report, "cudnn") if r["case"] == case]
+            if not ours:
+                rows.append([case, "", "did not run", min(theirs, default=""), ""])
+                continue
             slowest = max(r["milliseconds"] for r in ours)
             versus = [min(theirs), f"{min(theirs) / slowest:.2f}"] if theirs else ["", ""]
             rows.append([case, ours[0]["copy_milliseconds"], slowest, *versus])
@@ -221,12 +229,15 @@ def seeds(folder: Path) -> Iterator[str]:
     reports = load(folder, "seed-*")
     if reports:
         counts = {status: sum(r["summary"][status] for r in reports) for status in STATUSES}
+        names = sorted({backend(r) for report in reports for r in report["results"]})
+        runs = reports[0]["settings"]["repeats"]
         yield "## False alarms"
         yield (
             f"{machine(reports[0])}. The smoke tier ({reports[0]['cases']['run']} cases) with "
-            f"{len(reports)} different seeds and 5 repeats, on `cuda` and the GPU "
-            f"specimens' healthy twins: {counts['pass']} jobs passed, {counts['known']} were known "
-            f"and {counts['fail']} failed. {sum(r['exit'] == 0 for r in reports)} runs exited 0."
+            f"{len(reports)} different seeds and {runs} repeats, on the "
+            f"healthy kernels of {' and '.join(f'`{name}`' for name in names)}: "
+            f"{counts['pass']} jobs passed, {counts['known']} were known and {counts['fail']} "
+            f"failed. {sum(r['exit'] == 0 for r in reports)} runs exited 0."
         )
 
 

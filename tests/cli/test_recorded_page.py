@@ -1,0 +1,52 @@
+"""scripts/summarize_gpu_runs.py says what the reports say, and no more."""
+
+import subprocess
+import sys
+
+from made_up import declined, finding, report, result
+
+
+def page(sb, reports):
+    for name, content in reports.items():
+        sb.write(f"runs/{name}.json", content)
+    command = [sys.executable, "-B", sb.root / "scripts/summarize_gpu_runs.py", sb.folder / "runs"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def run_of(*results, tier="smoke", code=0, **members):
+    cases = {"tier": tier, "run": len({r["case"] for r in results})}
+    return report(*results, cases=cases, seconds=2, exit=code, **members)
+
+
+def test_only_a_pass_that_was_compared_counts_as_the_same_bits(sb):
+    full = run_of(
+        result("a", "cuda/rows", checks=["portable"]),
+        result("b", "cuda/rows", checks=[]),
+        result("c", "cuda/rows", checks=["portable"], findings=[finding()]),
+        declined("d", "cuda/rows"),
+        tier="full",
+        code=1,
+    )
+    huge = run_of(result("e", "cuda/rows", checks=["portable"]), tier="huge")
+    text = page(sb, {"bits": full, "bits-huge": huge})
+    assert "| full | 4 | 1 of 3 | 2 | 1 |" in text
+    assert "| huge | 1 | 1 of 1 | 2 | 0 |" in text
+
+
+def test_the_seeds_are_described_as_they_were_run(sb):
+    summary = {"pass": 1, "fail": 0, "known": 0, "unsupported": 0}
+    run = run_of(result("a", "specimen_cuda/healthy"), settings={"repeats": 7}, summary=summary)
+    text = page(sb, {"seed-1": run, "seed-2": run})
+    assert "2 different seeds and 7 repeats, on the healthy kernels of `specimen_cuda`:" in text
+    assert "2 jobs passed, 0 were known and 0 failed. 2 runs exited 0." in text
+
+
+def test_a_row_that_we_did_not_time_stays_in_the_speed_table(sb):
+    bench = run_of(
+        result("a", "cuda/rows", milliseconds=2.0, copy_milliseconds=1.0),
+        result("a", "cudnn/fast", milliseconds=3.0),
+        result("b", "cudnn/fast", milliseconds=4.0),
+    )
+    text = page(sb, {"bench": bench})
+    assert "| a | 1.0 | 2.0 | 3.0 | 1.50 |" in text
+    assert "| b |  | did not run | 4.0 |  |" in text
