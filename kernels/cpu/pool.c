@@ -3,6 +3,7 @@
 #include "kernels/common/window.h"
 #include "kernels/cpu/cpu.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { WORTH_THREADS = 1 << 18 };
@@ -48,6 +49,7 @@ static int64_t *index_at(const pool_op *op, const point *window) {
 }
 
 static sb_real load(const view *v, const point *p) {
+    assert(v->data != NULL);
     return sb_load_real(v->data, v->dtype, offset_of(v, p));
 }
 
