@@ -12,8 +12,7 @@ struct sb_channel_op : sb_row_op<T, 16> {
     using RUNNING_MEAN = sb_slot<1, T>;
     using RUNNING_VAR = sb_slot<2, T>;
     using WEIGHT = sb_slot<3, T>;
-    /* A channel is hardly ever one contiguous run, so vector kernels would go unused. */
-    static constexpr sb_row_access fastest = SB_STRIDED;
+    static constexpr bool vectors_in_runs = true; /* row-major, a channel has one for each sample */
     sb_norm_constants<real> constants;
     real momentum;
 

@@ -26,6 +26,7 @@ struct sb_row_op {
     using stored = T;
     static constexpr int held = sizeof(T) == 8 ? Held / 2 : Held;
     static constexpr sb_row_access fastest = SB_VECTORS; /* faster kernels are not compiled */
+    static constexpr bool vectors_in_runs = false;       /* costs a division for each chunk */
     static constexpr bool writes_terms = true;
     static constexpr bool dynamic_shared = false;
 };
@@ -175,6 +176,7 @@ class sb_row {
 
   private:
     static constexpr int ACCESSES = Access == SB_VECTORS ? 1 : CHUNK; /* for each chunk */
+    static constexpr bool IN_RUNS = Access == SB_VECTORS && Op::vectors_in_runs;
     const sb_row_layout &layout;
     const sb_row_operand *operands;
     real *shared;
@@ -195,6 +197,11 @@ class sb_row {
             offset += dims.sizes[d].peel(index) * strides[d];
         }
         return offset;
+    }
+
+    __device__ __forceinline__ int64_t offset_in_runs(const int64_t *strides, int64_t index) const {
+        const int64_t in_run = layout.along.sizes[0].peel(index);
+        return in_run + index * strides[1];
     }
 
     __device__ __forceinline__ int log_columns() const {
@@ -218,6 +225,8 @@ class sb_row {
         E *start = static_cast<E *>(operands[I].data) + offset(slot);
         if constexpr (Access == SB_ANY_DIMS) {
             return start + offset_in(layout.along, operands[I].along, where);
+        } else if constexpr (IN_RUNS) {
+            return start + offset_in_runs(operands[I].along, where);
         } else {
             return start + where * (Access == SB_VECTORS ? 1 : operands[I].along[0]);
         }
@@ -227,14 +236,14 @@ class sb_row {
      * accesses, or the compiler would repeat the work inside every guard. */
     template <typename E>
     struct cursor {
-        E *start; /* of the thread's terms; for SB_ANY_DIMS, of the row */
+        E *start; /* of the thread's terms; for SB_ANY_DIMS and runs, of the row */
         const int64_t *strides;
     };
 
     template <int I, typename E>
     __device__ __forceinline__ cursor<E> open(sb_slot<I, E> slot) const {
-        return {Access == SB_ANY_DIMS ? static_cast<E *>(operands[I].data) + offset(slot)
-                                      : address(slot, first),
+        constexpr bool of_row = Access == SB_ANY_DIMS || IN_RUNS;
+        return {of_row ? static_cast<E *>(operands[I].data) + offset(slot) : address(slot, first),
                 operands[I].along};
     }
 
@@ -242,6 +251,8 @@ class sb_row {
     __device__ __forceinline__ E *locate(cursor<E> in, int c, int v) const {
         if constexpr (Access == SB_ANY_DIMS) {
             return in.start + offset_in(layout.along, in.strides, first + v);
+        } else if constexpr (IN_RUNS) {
+            return in.start + offset_in_runs(in.strides, first + distance(c * CHUNK));
         } else {
             /* In 32 bits, each of these steps is one instruction. */
             const int stride = (Access == SB_VECTORS ? 1 : (int)in.strides[0]) * (int)sizeof(E);

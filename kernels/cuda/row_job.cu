@@ -66,29 +66,40 @@ sb_row_dims join_dims(const sb_rows &rows, bool along, const operand_list &list)
 
 bool has_vectors(const sb_row_source &source, const sb_row_operand &operand, int chunk) {
     const uint32_t bytes = chunk * source.element_bytes;
-    return operand.along[0] == 1 && operand.across[0] % chunk == 0 &&
-           operand.across[1] % chunk == 0 && source.alignment >= (bytes < 16 ? bytes : 16);
+    return operand.along[0] == 1 && operand.along[1] % chunk == 0 &&
+           operand.across[0] % chunk == 0 && operand.across[1] % chunk == 0 &&
+           source.alignment >= (bytes < 16 ? bytes : 16);
+}
+
+bool suits_vectors(const sb_row_layout &layout, const sb_row_needs &needs,
+                   const operand_list &list) {
+    const int chunk = sb_chunk_terms(SB_VECTORS, needs.element_bytes);
+    bool suits = layout.along.rank <= (needs.vectors_in_runs ? 2 : 1) &&
+                 layout.along.sizes[0].value % chunk == 0;
+    for (int k = 0; suits && k < list.count; k++) {
+        suits = !list.sources[k].has_terms || has_vectors(list.sources[k], list.operands[k], chunk);
+    }
+    return suits;
+}
+
+bool suits_one_stride(const sb_row_layout &layout, const operand_list &list) {
+    bool suits = layout.along.rank <= 1;
+    for (int k = 0; suits && k < list.count; k++) {
+        suits = list.operands[k].along[0] <= INT32_MAX / list.sources[k].element_bytes;
+    }
+    return suits;
 }
 
 sb_row_access choose_access(const sb_row_layout &layout, const sb_row_needs &needs,
                             const operand_list &list) {
     /* In a very short row, most of what a tuned kernel's thread holds would be padding. */
-    if (layout.terms < 8 || layout.along.rank > 1 || layout.across.rank > 2) {
+    if (layout.terms < 8 || layout.across.rank > 2) {
         return SB_ANY_DIMS;
     }
-    for (int k = 0; k < list.count; k++) {
-        if (list.operands[k].along[0] > INT32_MAX / list.sources[k].element_bytes) {
-            return SB_ANY_DIMS;
-        }
+    if (needs.fastest == SB_VECTORS && suits_vectors(layout, needs, list)) {
+        return SB_VECTORS;
     }
-    const int chunk = sb_chunk_terms(SB_VECTORS, needs.element_bytes);
-    bool vectors = layout.terms % chunk == 0;
-    for (int k = 0; vectors && k < list.count; k++) {
-        vectors =
-            !list.sources[k].has_terms || has_vectors(list.sources[k], list.operands[k], chunk);
-    }
-    const sb_row_access access = vectors ? SB_VECTORS : SB_STRIDED;
-    return access > needs.fastest ? access : needs.fastest;
+    return needs.fastest <= SB_STRIDED && suits_one_stride(layout, list) ? SB_STRIDED : SB_ANY_DIMS;
 }
 
 /* A tile is a warp wide if its rows then still fit in a block, and otherwise 64 bytes. */

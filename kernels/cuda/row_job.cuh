@@ -18,6 +18,7 @@ struct sb_row_source {
 /* What choosing a layout has to know of an op. */
 struct sb_row_needs {
     sb_row_access fastest;
+    bool vectors_in_runs;
     int held;
     size_t element_bytes;
     bool reduces;
@@ -70,8 +71,8 @@ class sb_row_job {
         if (over.count == 0) {
             return;
         }
-        const sb_row_needs needs = {Op::fastest, Op::held, sizeof(typename Op::stored),
-                                    Op::stages[0].reductions > 0};
+        const sb_row_needs needs = {Op::fastest, Op::vectors_in_runs, Op::held,
+                                    sizeof(typename Op::stored), Op::stages[0].reductions > 0};
         sb_row_arguments<Op> arguments = {op, {}, {}};
         sb_row_layout &layout = arguments.layout;
         const sb_row_choice choice =

@@ -26,7 +26,8 @@ constexpr int SB_ROW_MAX_CLUSTER = 8;
  * each block. It is odd, to spread the columns over the banks. */
 constexpr int SB_ROW_SHARED = SB_ROW_MAX_WARPS + 2 * SB_ROW_MAX_CLUSTER + 1;
 
-/* How a kernel finds its terms, from the fastest way to the most general. */
+/* How a kernel finds its terms, from the fastest way to the most general. With vectors, a row is
+ * one contiguous run, or evenly spaced ones if the op has `vectors_in_runs`. */
 enum sb_row_access {
     SB_VECTORS, /* every chunk is whole, adjacent in memory and aligned */
     SB_STRIDED, /* one stride, under 2 GB, along the row, and at most two across the rows */

@@ -28,6 +28,15 @@ Test(norms, every_layout_and_value) {
     check_batch("9,20 momentum=0.3", SB_TWINS_PACKED | SB_TWINS_MIXED);
 }
 
+Test(norms, channels_in_runs) {
+    const unsigned layouts = SB_TWINS_PACKED | SB_TWINS_GAPS | SB_TWINS_ONE_ODD | SB_TWINS_FAR;
+    check_batch("3,2,24", SB_TWINS_REAL | layouts);
+    check_batch("1,3,2,8", PACKED);
+    check_batch("4,2,6", PACKED); /* whole chunks in a row, but not in a run */
+    check_batch("5,2,520", PACKED | SB_TWINS_BF16);
+    check_batch("33,2,264", F32);
+}
+
 Test(norms, blocks_and_clusters) {
     check_rms("2,1208", PACKED | SB_TWINS_UNALIGNED);
     check_rms("1,16392", F32);
@@ -40,6 +49,7 @@ Test(norms, split_on_a_gpu_without_clusters) {
     check_rms("2,16392", F32);
     check_rms("1100,9", F32);
     check_batch("3,2,700", F32);
+    check_batch("33,2,264", F32);
     check_batch("600,9", PACKED | SB_TWINS_F64);
 }
 
