@@ -27,6 +27,7 @@ def shell(sb):
         "PATH": f"{prefix}/bin:{os.environ['PATH']}",
         "PKG_CONFIG_PATH": f"{prefix}/share/pkgconfig",
         "SAMEBITS_PYTHON": sys.executable,
+        "PYTHONDONTWRITEBYTECODE": "",
     }
     before = set(prefix.rglob("*"))
 
