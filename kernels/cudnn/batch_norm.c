@@ -167,7 +167,18 @@ static bool accepts_as_graph(sb_script *script, const sb_problem *problem) {
                        tensor->name, tensor->alignment);
         }
     }
-    return accepts(script, problem);
+    if (!accepts(script, problem)) {
+        return false;
+    }
+    const sb_view x = view_of(problem, "x");
+    for (int t = 1; t < problem->tensor_count; t++) {
+        const sb_tensor *tensor = &problem->tensors[t];
+        if (tensor->role != SB_SAVED && tensor->rank > 1) {
+            const sb_view view = view_of(problem, tensor->name);
+            sb_require_same_strides(script, "cuDNN's norm operation", &x, &view);
+        }
+    }
+    return script->status == SB_OK;
 }
 
 #define BIND(graph, norm, ATTRIBUTE, problem, name)                                                \

@@ -79,9 +79,12 @@ bool check_in(layout kind, const char *text) {
             put_channels_last(&j.spec.tensors[t]);
         }
     }
+    if (kind == ONE_ODD) {
+        lay_out(&j.spec.tensors[draw(j.spec.tensor_count)], seed);
+    }
     sb_status status = job_prepare(&j);
     if (status != SB_OK) {
-        cr_assert_eq(status, SB_UNSUPPORTED, "%s: %s", text, j.why.text);
+        cr_expect_eq(status, SB_UNSUPPORTED, "%s: %s", text, j.why.text);
         return false;
     }
     job_allocate(&j);

@@ -4,7 +4,8 @@
 
 #include "tests/cudnn/job.h"
 
-typedef enum { AS_WRITTEN, CHANNELS_LAST, RANDOM_LAYOUT } layout;
+/* ONE_ODD gives one tensor a random layout, and leaves the others as written. */
+typedef enum { AS_WRITTEN, CHANNELS_LAST, RANDOM_LAYOUT, ONE_ODD } layout;
 
 /* Whether the problem, given as for job_init, was accepted. If so, it must match the reference. */
 bool check_in(layout kind, const char *text);

@@ -36,4 +36,6 @@ Test(batch_norm, each_refusal_gives_its_reason) {
     expect_declined("batch_norm/per_activation 2,3,4", "only on one pixel");
     expect_declined("batch_norm_backward/spatial 2,3,4 training=0", "no gradient");
     expect_declined("batch_norm/default 2,8,4 training=0", "takes rstd");
+    expect_declined("batch_norm/default 2,8,4 x=40,4,1", "x and y to have the same strides");
+    expect_declined("batch_norm_backward/default 2,8,4 dy=32,1,8", "x and dy to have the same");
 }

@@ -131,3 +131,33 @@ Test(graph, pools_with_unequal_pads_match_the_reference) {
     expect_declined("avg_pool/default 2,8,6,7 kernel=3 stride=2 ceil_mode=1", "count the overhang");
     expect_declined("max_pool/default 2,8,6,7 kernel=2 dilation=2", "no dilation");
 }
+
+/* An error here would be a false alarm on a GPU. */
+Test(graph, any_layout_is_computed_or_declined) {
+    use_graph_stand_in();
+    static const char *const problems[] = {
+        "batch_norm/default 2,8,3,4",
+        "batch_norm/default 3,8,4",
+        "batch_norm/default 4,8",
+        "batch_norm_backward/default 2,8,3,4",
+        "batch_norm_backward/default 1,8,2,1,4",
+        "layer_norm/default 2,3,8",
+        "layer_norm_backward/default 2,3,8",
+        "rms_norm/default 2,3,8",
+        "rms_norm_backward/default 2,3,8",
+        "max_pool/default 2,8,6,7 kernel=3 stride=2 ceil_mode=1",
+        "avg_pool/default 2,8,6,7 kernel=3 stride=2 pads=1,0,0,1",
+        "conv/default 2,4,5,5 kernel=3 out_channels=4",
+        "conv_backward_data/default 2,4,5,5 kernel=3 out_channels=4",
+        "conv_backward_filter/default 2,4,5,5 kernel=3 out_channels=4",
+        "matmul/default 2,8,16 n=8 dtype=2",
+        "attention/default 2,2,3,8 dtype=2 has_bias=1",
+        "attention_backward/default 2,2,3,8 dtype=2"};
+    for (size_t i = 0; i < sizeof problems / sizeof *problems; i++) {
+        int accepted = 0;
+        for (int trial = 0; trial < 100; trial++) {
+            accepted += check_in(trial < 2 ? trial : RANDOM_LAYOUT + trial % 2, problems[i]);
+        }
+        cr_expect_gt(accepted, 0, "%s", problems[i]);
+    }
+}
