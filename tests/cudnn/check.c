@@ -84,7 +84,7 @@ bool check_in(layout kind, const char *text) {
     }
     sb_status status = job_prepare(&j);
     if (status != SB_OK) {
-        cr_expect_eq(status, SB_UNSUPPORTED, "%s: %s", text, j.why.text);
+        cr_assert_eq(status, SB_UNSUPPORTED, "%s: %s", text, j.why.text);
         return false;
     }
     job_allocate(&j);

@@ -154,9 +154,11 @@ Test(graph, any_layout_is_computed_or_declined) {
         "attention/default 2,2,3,8 dtype=2 has_bias=1",
         "attention_backward/default 2,2,3,8 dtype=2"};
     for (size_t i = 0; i < sizeof problems / sizeof *problems; i++) {
-        int accepted = 0;
-        for (int trial = 0; trial < 100; trial++) {
-            accepted += check_in(trial < 2 ? trial : RANDOM_LAYOUT + trial % 2, problems[i]);
+        int accepted = check_in(AS_WRITTEN, problems[i]);
+        accepted += check_in(CHANNELS_LAST, problems[i]);
+        for (int trial = 0; trial < 50; trial++) {
+            accepted += check_in(RANDOM_LAYOUT, problems[i]);
+            accepted += check_in(ONE_ODD, problems[i]);
         }
         cr_expect_gt(accepted, 0, "%s", problems[i]);
     }
