@@ -3,10 +3,6 @@
 #include "kernels/cudnn/methods.h"
 #include "kernels/cudnn/source.h"
 
-/* The least effort at which a method marked SB_NEWER is offered. SB_EFFORT_FULL withholds those
- * methods from the smoke tier, and SB_EFFORT_SMOKE lets them in. */
-static const sb_effort newer_methods_from = SB_EFFORT_FULL;
-
 static sb_arg mode_of(const sb_method *how) {
     return (sb_arg){.kind = SB_ARG_INTEGER, .integer = how->mode, .text = how->mode_name};
 }
@@ -101,9 +97,7 @@ static void list_engines(const sb_problem *problem, sb_kernel model, sb_kernel_s
 }
 
 static bool is_offered(const sb_method *how, const sb_problem *problem) {
-    sb_effort least = how->traits & SB_COMPILES ? SB_EFFORT_FULL
-                      : how->traits & SB_NEWER  ? newer_methods_from
-                                                : SB_EFFORT_SMOKE;
+    sb_effort least = how->traits & SB_COMPILES ? SB_EFFORT_FULL : SB_EFFORT_SMOKE;
     return strcmp(how->op, problem->op) == 0 && problem->effort >= least &&
            (!how->adds_something || how->adds_something(problem));
 }

@@ -5,33 +5,32 @@
 #define GRAPH(translator, MODE) .describe = (translator), .mode = (MODE), .mode_name = #MODE
 
 #define CONV(op, variant, ALGORITHM) \
-    {op, variant, SB_NEWER, LEGACY(sb_cudnn_conv, CUDNN_CONVOLUTION_##ALGORITHM)}
+    {op, variant, 0, LEGACY(sb_cudnn_conv, CUDNN_CONVOLUTION_##ALGORITHM)}
 
 /* An op and its gradient, which share a variant and a mode. */
-#define PAIR(op, variant, traits, translator, MODE) \
-    {op, variant, traits, LEGACY(translator, MODE)}, \
-    {op "_backward", variant, traits, LEGACY(translator##_backward, MODE)}
+#define PAIR(op, variant, translator, MODE) \
+    {op, variant, 0, LEGACY(translator, MODE)}, \
+    {op "_backward", variant, 0, LEGACY(translator##_backward, MODE)}
 
 const sb_method sb_methods[] = {
-    PAIR("softmax", "fast", 0, sb_cudnn_softmax, CUDNN_SOFTMAX_FAST),
-    PAIR("softmax", "accurate", 0, sb_cudnn_softmax, CUDNN_SOFTMAX_ACCURATE),
-    PAIR("log_softmax", "log", 0, sb_cudnn_softmax, CUDNN_SOFTMAX_LOG),
+    PAIR("softmax", "fast", sb_cudnn_softmax, CUDNN_SOFTMAX_FAST),
+    PAIR("softmax", "accurate", sb_cudnn_softmax, CUDNN_SOFTMAX_ACCURATE),
+    PAIR("log_softmax", "log", sb_cudnn_softmax, CUDNN_SOFTMAX_LOG),
     {"reduce", "reduce_tensor", 0, LEGACY(sb_cudnn_reduce, 0)},
-    PAIR("dropout", "default", 0, sb_cudnn_dropout, 0),
+    PAIR("dropout", "default", sb_cudnn_dropout, 0),
 
-    PAIR("max_pool", "max", 0, sb_cudnn_pool, CUDNN_POOLING_MAX),
-    PAIR("max_pool", "max_deterministic", 0, sb_cudnn_pool, CUDNN_POOLING_MAX_DETERMINISTIC),
+    PAIR("max_pool", "max", sb_cudnn_pool, CUDNN_POOLING_MAX),
+    PAIR("max_pool", "max_deterministic", sb_cudnn_pool, CUDNN_POOLING_MAX_DETERMINISTIC),
     /* count_include_pad switches this to the other average mode. */
-    PAIR("avg_pool", "average", 0, sb_cudnn_pool, CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING),
+    PAIR("avg_pool", "average", sb_cudnn_pool, CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING),
     {"max_pool", "default", SB_COMPILES | SB_ENGINES,
      GRAPH(sb_cudnn_pool_graph, CUDNN_RESAMPLE_MAXPOOL), .adds_something = sb_has_unequal_pads},
     {"avg_pool", "default", SB_COMPILES | SB_ENGINES,
      GRAPH(sb_cudnn_pool_graph, CUDNN_RESAMPLE_AVGPOOL_EXCLUDE_PADDING),
      .adds_something = sb_has_unequal_pads},
-    PAIR("adaptive_max_pool", "max", SB_NEWER, sb_cudnn_pool, CUDNN_POOLING_MAX),
-    PAIR("adaptive_max_pool", "max_deterministic", SB_NEWER, sb_cudnn_pool,
-         CUDNN_POOLING_MAX_DETERMINISTIC),
-    PAIR("adaptive_avg_pool", "average", SB_NEWER, sb_cudnn_pool,
+    PAIR("adaptive_max_pool", "max", sb_cudnn_pool, CUDNN_POOLING_MAX),
+    PAIR("adaptive_max_pool", "max_deterministic", sb_cudnn_pool, CUDNN_POOLING_MAX_DETERMINISTIC),
+    PAIR("adaptive_avg_pool", "average", sb_cudnn_pool,
          CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING),
 
     /* NVIDIA lists FWD_ALGO_DIRECT and BWD_FILTER_ALGO_WINOGRAD, but as not implemented. */
@@ -54,9 +53,9 @@ const sb_method sb_methods[] = {
     CONV("conv_backward_filter", "fft", BWD_FILTER_ALGO_FFT),
     CONV("conv_backward_filter", "fft_tiling", BWD_FILTER_ALGO_FFT_TILING),
     CONV("conv_backward_filter", "winograd_nonfused", BWD_FILTER_ALGO_WINOGRAD_NONFUSED),
-    {"conv", "default", SB_NEWER | SB_ENGINES, GRAPH(sb_cudnn_conv_graph, 0)},
-    {"conv_backward_data", "default", SB_NEWER | SB_ENGINES, GRAPH(sb_cudnn_conv_graph, 0)},
-    {"conv_backward_filter", "default", SB_NEWER | SB_ENGINES, GRAPH(sb_cudnn_conv_graph, 0)},
+    {"conv", "default", SB_ENGINES, GRAPH(sb_cudnn_conv_graph, 0)},
+    {"conv_backward_data", "default", SB_ENGINES, GRAPH(sb_cudnn_conv_graph, 0)},
+    {"conv_backward_filter", "default", SB_ENGINES, GRAPH(sb_cudnn_conv_graph, 0)},
     {"matmul", "default", SB_COMPILES | SB_ENGINES, GRAPH(sb_cudnn_matmul, 0)},
 
     {"layer_norm", "default", SB_ENGINES, GRAPH(sb_cudnn_norm, CUDNN_LAYER_NORM)},
@@ -64,11 +63,10 @@ const sb_method sb_methods[] = {
     {"rms_norm", "default", SB_COMPILES | SB_ENGINES, GRAPH(sb_cudnn_norm, CUDNN_RMS_NORM)},
     {"rms_norm_backward", "default", SB_COMPILES | SB_ENGINES,
      GRAPH(sb_cudnn_norm_backward, CUDNN_RMS_NORM)},
-    PAIR("batch_norm", "spatial", SB_NEWER, sb_cudnn_batch_norm, CUDNN_BATCHNORM_SPATIAL),
-    PAIR("batch_norm", "spatial_persistent", SB_NEWER, sb_cudnn_batch_norm,
+    PAIR("batch_norm", "spatial", sb_cudnn_batch_norm, CUDNN_BATCHNORM_SPATIAL),
+    PAIR("batch_norm", "spatial_persistent", sb_cudnn_batch_norm,
          CUDNN_BATCHNORM_SPATIAL_PERSISTENT),
-    PAIR("batch_norm", "per_activation", SB_NEWER, sb_cudnn_batch_norm,
-         CUDNN_BATCHNORM_PER_ACTIVATION),
+    PAIR("batch_norm", "per_activation", sb_cudnn_batch_norm, CUDNN_BATCHNORM_PER_ACTIVATION),
     {"batch_norm", "default", SB_COMPILES | SB_ENGINES,
      GRAPH(sb_cudnn_batch_norm_graph, CUDNN_BATCH_NORM)},
     {"batch_norm_backward", "default", SB_COMPILES | SB_ENGINES,

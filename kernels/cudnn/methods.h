@@ -5,9 +5,8 @@
 #include "kernels/cudnn/families.h"
 
 enum {
-    SB_NEWER = 1,    /* in the smoke tier only if `newer_methods_from`, in backend.c, says so */
-    SB_COMPILES = 2, /* never in the smoke tier: cuDNN compiles a kernel for most cases */
-    SB_ENGINES = 4   /* from the full tier up, each engine for this graph is a variant too */
+    SB_COMPILES = 1, /* never in the smoke tier: cuDNN compiles a kernel for most cases */
+    SB_ENGINES = 2   /* from the full tier up, each engine for this graph is a variant too */
 };
 
 typedef struct {

@@ -53,6 +53,14 @@ part_founding() {
         --kernel '*/drops_at_p0' --kernel '*/small_buffer' --kernel '*/ignores_labels'
 }
 
+part_teeth() {
+    keep teeth run --backend specimen_cuda --tier full --repeat 3 \
+        --filter 'matmul-full-long/*' --filter 'reduce-long-rows/*65537' \
+        --filter 'matmul-dtypes/*math=ieee' --filter 'conv-dtypes/*math=ieee,op=conv' \
+        --kernel '*/healthy' --kernel '*/tf32_operands' --kernel '*/narrow_accumulator' \
+        --kernel '*/dropped_tail'
+}
+
 part_selftest() {
     keep selftest selftest --backend specimen_cuda --repeat 30
 }

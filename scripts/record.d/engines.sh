@@ -17,29 +17,6 @@ on_both() {
     fi
 }
 
-# Every kernel, on a few small cases.
-part_engines_sample() {
-    keep sample run "$root/scripts/record.d/engines_sample.json" --backend cudnn --tier full \
-        --repeat 10 --jobs 8 --timeout 20
-}
-
-# The smoke cases, on the kernels that `newer_methods_from` in kernels/cudnn/backend.c withholds.
-part_engines_withheld() {
-    local variant kernels=()
-    for variant in default implicit_gemm implicit_precomp_gemm gemm fft fft_tiling winograd \
-        winograd_nonfused algo0 algo1 algo3 spatial spatial_persistent per_activation max \
-        max_deterministic average; do
-        kernels+=(--kernel "cudnn/$variant")
-    done
-    keep withheld run --backend cudnn --op 'conv*' --op 'batch_norm*' --op 'adaptive*' \
-        "${kernels[@]}" --jobs 8 --timeout 20
-}
-
-# Every kernel but the numbered engines.
-part_engines_named() {
-    engines_run named-kernels --kernel 'cudnn/[!e]*'
-}
-
 part_engines_this() {
     engines_run engines
 }
