@@ -5,12 +5,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-bool sb_channel_send(sb_channel *channel, const cJSON *message) {
+bool sb_channel_send_short(sb_channel *channel, const cJSON *message, size_t most) {
     char *line = cJSON_PrintUnformatted(message);
     size_t length = strlen(line) + 1;
     line[length - 1] = '\n';
     size_t sent = 0;
-    while (sent < length) {
+    while (sent < length && length <= most) {
         ssize_t count = send(channel->socket, line + sent, length - sent, MSG_NOSIGNAL);
         if (count < 0 && errno != EINTR) {
             break;
@@ -19,6 +19,10 @@ bool sb_channel_send(sb_channel *channel, const cJSON *message) {
     }
     free(line);
     return sent == length;
+}
+
+bool sb_channel_send(sb_channel *channel, const cJSON *message) {
+    return sb_channel_send_short(channel, message, SIZE_MAX);
 }
 
 bool sb_channel_read(sb_channel *channel) {

@@ -19,8 +19,11 @@ static const double LEAST_TIME_FOR_IMPORTS = 20;
 static const char LOADING[] = "loading the plugin";
 static const double PATIENCE = 10;
 static const double SUSPENSION = 1;
+static const double QUICK = 2e-3;
 
 enum { LOOK_MILLISECONDS = 100 };
+/* A busy worker does not read, so what is sent ahead has to fit the socket's buffer. */
+enum { MOST_BYTES_AHEAD = 8192 };
 
 static void replace(char **text, const char *with) {
     free(*text);
@@ -57,12 +60,25 @@ static void skip_kernel(sb_worker *worker) {
     replace(&worker->phase, NULL);
 }
 
+/* The next request, or none, becomes the one in hand. A worker that is not ready gets it later. */
+static void take_next(sb_worker *worker) {
+    worker->request = worker->next.request;
+    worker->tag = worker->next.tag;
+    worker->dealt = sb_now();
+    if (worker->request != NULL && worker->ready && !worker->next.sent) {
+        sb_channel_send(&worker->channel, worker->request);
+    }
+    worker->next.request = NULL;
+    worker->next.sent = false;
+}
+
 static void finish(sb_worker *worker, const sb_work *work, const char *problem) {
     work->finished(work->context, worker->tag, problem);
     cJSON_Delete(worker->request);
-    worker->request = NULL;
     replace(&worker->kernel, NULL);
     replace(&worker->phase, NULL);
+    worker->quick = sb_now() - worker->dealt < QUICK;
+    take_next(worker);
 }
 
 static void deliver(sb_worker *worker, const sb_work *work, cJSON *result) {
@@ -88,6 +104,7 @@ static void start(sb_crew *crew, sb_worker *worker) {
     replace(&worker->phase, NULL);
     worker->waiting_since = 0;
     worker->in_plugin = false;
+    worker->next.sent = false;
     if (sb_worker_start(worker, crew, &why)) {
         set_deadline(crew, worker);
     } else {
@@ -326,18 +343,29 @@ bool sb_crew_open(sb_crew *crew) {
     return can_go_on(crew);
 }
 
+/* Whether the worker, which had no next request, now has one. */
+static bool draw_next(sb_crew *crew, size_t index, const sb_work *work) {
+    sb_worker *worker = &crew->workers[index];
+    if (!crew->more || worker->next.request != NULL) {
+        return false;
+    }
+    worker->next.request = work->next(work->context, index, &worker->next.tag);
+    crew->more = worker->next.request != NULL;
+    return crew->more;
+}
+
 /* Gives idle workers their requests, and starts those that are needed. False once all is done. */
 static bool deal(sb_crew *crew, size_t workers, const sb_work *work) {
     bool in_hand = false;
     for (size_t i = 0; i < workers; i++) {
         sb_worker *worker = &crew->workers[i];
-        if (crew->more && worker->ready && worker->request == NULL) {
-            worker->request = work->next(work->context, i, &worker->tag);
-            crew->more = worker->request != NULL;
-            if (crew->more) {
-                sb_channel_send(&worker->channel, worker->request);
-                set_deadline(crew, worker);
-            }
+        if (worker->ready && worker->request == NULL && draw_next(crew, i, work)) {
+            take_next(worker);
+            set_deadline(crew, worker);
+        }
+        if (worker->ready && worker->quick && draw_next(crew, i, work)) {
+            worker->next.sent =
+                sb_channel_send_short(&worker->channel, worker->next.request, MOST_BYTES_AHEAD);
         }
         if (worker->pid == 0 && !worker->dismissed && (crew->more || worker->request != NULL)) {
             start(crew, worker);
@@ -397,6 +425,7 @@ void sb_crew_close(sb_crew *crew) {
             sb_worker_stop(worker, is_busy(worker) ? 0 : PATIENCE);
         }
         cJSON_Delete(worker->request);
+        cJSON_Delete(worker->next.request);
         free(worker->kernel);
         free(worker->phase);
     }

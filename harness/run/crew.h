@@ -15,6 +15,13 @@ typedef struct {
     bool reached_plugins, in_plugin; /* while the crew's first worker starts up */
     cJSON *request;                  /* in hand; NULL if idle */
     size_t tag;
+    double dealt; /* when it became the one in hand */
+    bool quick;   /* the one before took so little time that waiting for the next would show */
+    struct {
+        cJSON *request; /* NULL, or the one to follow */
+        size_t tag;
+        bool sent;
+    } next;
     char *kernel; /* of the job under way */
     char *phase;
     double deadline, next_look;

@@ -8,7 +8,7 @@
  *              "backends": [{"name", "state", "reason", "device", "plugin", "kernels": [...]}]}}
  *   A state is "ready", "absent" (not installed), "broken", or "bad" (a faulty plugin).
  *
- * Supervisor, for each case, a request:
+ * Supervisor, for each case, a request, which may come while the one before is under way:
  *   case       the case's JSON, as a string
  *   kernels    globs that choose the kernels; all of them if absent
  *   checks     the optional checks to make; all of them if absent
@@ -43,6 +43,8 @@ typedef struct {
 
 /* False if the other end has gone. */
 bool sb_channel_send(sb_channel *channel, const cJSON *message);
+/* Also false, with nothing sent, if the message takes over `most` bytes. */
+bool sb_channel_send_short(sb_channel *channel, const cJSON *message, size_t most);
 /* Waits for some bytes. False if the other end has gone. */
 bool sb_channel_read(sb_channel *channel);
 /* The next message among the bytes read, or NULL. A line that is not JSON gives an empty object. */

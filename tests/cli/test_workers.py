@@ -29,6 +29,26 @@ def assert_no_process_is_left(sb):
     wait_until(lambda: not any(map(is_running, pids)))
 
 
+def quick_cases(sb):
+    """Every 20th is unlucky, and every 7th too long to be sent ahead."""
+    shapes = [[3, 7 if n % 20 == 19 else 5] for n in range(200)]
+    notes = ["x" * (9000 if n % 7 == 0 else 1) for n in range(200)]
+    return sb.cases(
+        *(
+            {"name": f"c{n}", "op": "softmax", "shape": shapes[n], "seed": n, "note": notes[n]}
+            for n in range(200)
+        )
+    )
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_case_sent_ahead_runs_once_though_its_worker_dies(sb, mine, jobs):
+    quick = ["--checks", "core", "--repeat", 2, "--jobs", jobs]
+    outcome = sb.run(quick_cases(sb), *mine("crashes", "healthy"), *quick, code=1)
+    assert len({(r["case"], r["kernel"]) for r in outcome.results}) == len(outcome.results) == 400
+    assert not_passed(outcome) == [(f"c{n}", "mine/crashes", "fail") for n in range(19, 200, 20)]
+
+
 def not_passed(outcome):
     return [(r["case"], r["kernel"], r["status"]) for r in outcome.results if r["status"] != "pass"]
 
