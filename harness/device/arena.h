@@ -170,24 +170,32 @@ SB_INLINE void sb_stage_chunk(const sb_arena *arena, const sb_region *region, in
     slot.live[chunk] = value;
 }
 
+/* Moves an extreme out to `word`. A GPU inspects several slots at once, and they share it. */
+SB_INLINE void sb_widen(uint64_t *extreme, uint64_t word, sb_dtype dtype, int higher) {
+#ifdef __CUDA_ARCH__
+    for (uint64_t seen = *extreme, wider;
+         (wider = sb_extreme(seen, word, dtype, higher)) != seen;) {
+        seen = atomicCAS((unsigned long long *)extreme, seen, wider);
+    }
+#else
+    *extreme = sb_extreme(*extreme, word, dtype, higher);
+#endif
+}
+
+/* A value that is, or once was, the lowest cannot raise the highest: the first run's lies between.
+ */
 SB_INLINE void sb_track_output(const sb_arena *arena, sb_dtype dtype, int64_t chunk, sb_chunk value,
-                               int first, sb_chunk_report *report) {
+                               sb_chunk low, int first, sb_chunk_report *report) {
     report->hash =
         sb_mix(value.half[0], 2 * (uint64_t)chunk) + sb_mix(value.half[1], 2 * (uint64_t)chunk + 1);
     if (first) {
         arena->image[chunk] = value;
         arena->high[chunk] = value;
-        return;
-    }
-    sb_chunk low = arena->image[chunk];
-    if (low.half[0] != value.half[0] || low.half[1] != value.half[1]) {
-        sb_chunk high = arena->high[chunk];
+    } else if (low.half[0] != value.half[0] || low.half[1] != value.half[1]) {
         for (int h = 0; h < 2; h++) {
-            low.half[h] = sb_extreme(low.half[h], value.half[h], dtype, 0);
-            high.half[h] = sb_extreme(high.half[h], value.half[h], dtype, 1);
+            sb_widen(&arena->image[chunk].half[h], value.half[h], dtype, 0);
+            sb_widen(&arena->high[chunk].half[h], value.half[h], dtype, 1);
         }
-        arena->image[chunk] = low;
-        arena->high[chunk] = high;
         report->varied = 1;
     }
 }
@@ -200,7 +208,13 @@ SB_INLINE sb_chunk_report sb_inspect_chunk(const sb_arena *arena, const sb_regio
     if (owned == 0xFFFF && region->use == SB_REGION_WORKSPACE) {
         return report;
     }
+    /* Both loads come first, so that a GPU waits for them together. */
     sb_chunk value = slot.live[chunk];
+    sb_chunk kept = {{0, 0}};
+    if (owned != 0 &&
+        (region->use == SB_REGION_INPUT || (region->use == SB_REGION_OUTPUT && !first))) {
+        kept = arena->image[chunk];
+    }
     if (owned != 0xFFFF) {
         for (int h = 0; h < 2; h++) {
             uint64_t mask = sb_byte_mask(owned >> 8 * h);
@@ -210,12 +224,11 @@ SB_INLINE sb_chunk_report sb_inspect_chunk(const sb_arena *arena, const sb_regio
         }
     }
     if (owned != 0 && region->use == SB_REGION_INPUT) {
-        sb_chunk pristine = arena->image[chunk];
         report.changed[SB_INPUT_DAMAGE] =
-            owned & (sb_nonzero_bytes(value.half[0] ^ pristine.half[0]) |
-                     sb_nonzero_bytes(value.half[1] ^ pristine.half[1]) << 8);
+            owned & (sb_nonzero_bytes(value.half[0] ^ kept.half[0]) |
+                     sb_nonzero_bytes(value.half[1] ^ kept.half[1]) << 8);
     } else if (owned != 0 && region->use == SB_REGION_OUTPUT) {
-        sb_track_output(arena, region->dtype, chunk, value, first, &report);
+        sb_track_output(arena, region->dtype, chunk, value, kept, first, &report);
     }
     return report;
 }

@@ -13,6 +13,9 @@
     X(cuGraphKernelNodeGetParams_v2)                                                               \
     X(cuGraphChildGraphNodeGetGraph)                                                               \
     X(cuGraphDestroy)                                                                              \
+    X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuGraphExecUpdate_v2)                                                                        \
+    X(cuGraphExecDestroy)                                                                          \
     X(cuFuncGetName)                                                                               \
     X(cuKernelGetName)
 
@@ -21,11 +24,18 @@ typedef struct {
     DRIVER_FUNCTIONS(MEMBER)
 } driver;
 
-static bool find_functions(void *library, driver *d) {
-    bool found = true;
-#define FIND(name) found &= (d->name = dlsym(library, #name)) != NULL;
-    DRIVER_FUNCTIONS(FIND)
-    return found;
+/* NULL if the library lacks one. */
+static const driver *find_functions(void *library) {
+    static void *searched;
+    static driver d;
+    static bool found;
+    if (library != searched) {
+        searched = library;
+        found = library != NULL;
+#define FIND(name) found = found && (d.name = dlsym(library, #name)) != NULL;
+        DRIVER_FUNCTIONS(FIND)
+    }
+    return found ? &d : NULL;
 }
 
 /* The C++ runtime's. It gives NULL for what is not a mangled name. */
@@ -76,21 +86,50 @@ static bool name_kernels(const driver *d, CUgraph graph, const sb_capture_reques
     return ok;
 }
 
-sb_captured sb_capture(void *library, void *stream, const sb_capture_request *request) {
-    driver d;
+/* Updating a graph of the same form takes a fraction of the time of making one. */
+static bool keep(const driver *d, CUgraph graph, CUgraphExec *kept) {
+    CUgraphExecUpdateResultInfo ignored;
+    if (*kept != NULL) {
+        if (d->cuGraphExecUpdate_v2(*kept, graph, &ignored) == CUDA_SUCCESS) {
+            return true;
+        }
+        d->cuGraphExecDestroy(*kept);
+    }
+    bool made = d->cuGraphInstantiateWithFlags(kept, graph, 0) == CUDA_SUCCESS;
+    *kept = made ? *kept : NULL;
+    return made;
+}
+
+/* Names the work's kernels if `kept` is NULL. */
+static sb_captured capture(const driver *d, void *stream, const sb_capture_request *request,
+                           CUgraphExec *kept) {
     /* The relaxed mode lets a library allocate and load code while it launches. */
-    if (library == NULL || !find_functions(library, &d) ||
-        d.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED) != CUDA_SUCCESS) {
+    if (d == NULL ||
+        d->cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED) != CUDA_SUCCESS) {
         return SB_NOT_CAPTURED;
     }
     bool launched = request->launch(request->context);
     CUgraph graph = NULL;
-    bool ended = d.cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS && graph != NULL;
-    sb_captured result = !launched || !ended                ? SB_CAPTURE_BROKE
-                         : name_kernels(&d, graph, request) ? SB_CAPTURED
-                                                            : SB_NOT_CAPTURED;
-    if (ended) {
-        d.cuGraphDestroy(graph);
+    bool ended = d->cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS && graph != NULL;
+    sb_captured result = SB_CAPTURE_BROKE;
+    if (launched && ended) {
+        bool used = kept != NULL ? keep(d, graph, kept) : name_kernels(d, graph, request);
+        result = used ? SB_CAPTURED : SB_NOT_CAPTURED;
     }
+    if (ended) {
+        d->cuGraphDestroy(graph);
+    }
+    return result;
+}
+
+sb_captured sb_capture(void *library, void *stream, const sb_capture_request *request) {
+    return capture(find_functions(library), stream, request, NULL);
+}
+
+sb_captured sb_record(void *library, void *stream, const sb_capture_request *request,
+                      void **recording) {
+    CUgraphExec kept = *recording;
+    sb_captured result = capture(find_functions(library), stream, request, &kept);
+    *recording = kept;
     return result;
 }

@@ -1,4 +1,4 @@
-/* The names of the GPU kernels that some work launches, found by capturing it in a CUDA graph.
+/* Capturing work in a CUDA graph, to name the kernels that it launches or to replay it.
  *
  * It calls the driver directly, so that a failure leaves no error in the harness's CUDA runtime. */
 #ifndef SB_DEVICE_CAPTURE_H
@@ -12,6 +12,9 @@ extern "C" {
 
 /* Does the job of sb_device.capture. `library` is the driver's handle from dlopen, or NULL. */
 sb_captured sb_capture(void *library, void *stream, const sb_capture_request *request);
+/* Does the job of sb_device.record. `*recording` is an executable graph, or NULL. */
+sb_captured sb_record(void *library, void *stream, const sb_capture_request *request,
+                      void **recording);
 
 #ifdef __cplusplus
 }

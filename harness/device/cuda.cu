@@ -14,6 +14,7 @@ struct {
     cudaStream_t stream, other_stream;
     cudaEvent_t started, stopped;
     unsigned *load_memory;
+    void *recording;
     int multiprocessors;
     cudaError_t error; // the first since the device was opened
 } gpu;
@@ -44,7 +45,12 @@ __global__ void stage_kernel(const __grid_constant__ sb_arena arena,
 }
 
 // Every atomic here is on integers, so the tallies do not depend on scheduling.
-__device__ void inspect_slot(const sb_arena &arena, sb_slot slot, bool first, sb_tally *tally) {
+__global__ void inspect_kernel(const __grid_constant__ sb_arena arena,
+                               const __grid_constant__ sb_slots runs, int from, bool first,
+                               sb_tally *tallies) {
+    __shared__ unsigned long long hashes[THREADS / 32];
+    sb_slot slot = runs.slots[from + blockIdx.y];
+    sb_tally *tally = &tallies[from + blockIdx.y];
     unsigned long long hash = 0;
     unsigned varied = 0;
     for_each_chunk(arena, [&](int r, int64_t chunk) {
@@ -66,21 +72,19 @@ __device__ void inspect_slot(const sb_arena &arena, sb_slot slot, bool first, sb
         varied |= __shfl_xor_sync(~0U, varied, distance);
     }
     if (threadIdx.x % 32 == 0) {
-        if (hash != 0) {
-            atomicAdd(&tally->hash, hash);
-        }
+        hashes[threadIdx.x / 32] = hash;
         for (; varied != 0; varied &= varied - 1) {
             atomicOr(&arena.damage[__ffs(varied) - 1].varied, 1ULL);
         }
     }
-}
-
-// A thread meets the same chunks in every slot, so no other one touches their lowest and highest.
-__global__ void inspect_kernel(const __grid_constant__ sb_arena arena,
-                               const __grid_constant__ sb_slots runs, bool first,
-                               sb_tally *tallies) {
-    for (int i = 0; i < runs.count; i++) {
-        inspect_slot(arena, runs.slots[i], first && i == 0, &tallies[i]);
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (int warp = 1; warp < THREADS / 32; warp++) {
+            hash += hashes[warp];
+        }
+        if (hash != 0) {
+            atomicAdd(&tally->hash, hash);
+        }
     }
 }
 
@@ -137,8 +141,19 @@ void stage(const sb_arena *arena, const sb_slots *runs) {
 }
 
 void inspect(const sb_arena *arena, const sb_slots *runs, bool first, sb_tally *tallies) {
-    inspect_kernel<<<grid_for(arena), THREADS, 0, gpu.stream>>>(*arena, *runs, first, tallies);
-    check(cudaGetLastError());
+    auto launch = [&](int from, int count, bool is_first) {
+        inspect_kernel<<<dim3(grid_for(arena), count), THREADS, 0, gpu.stream>>>(
+            *arena, *runs, from, is_first, tallies);
+        check(cudaGetLastError());
+    };
+    // The first run sets the extremes that the others widen.
+    int from = first ? 1 : 0;
+    if (first) {
+        launch(0, 1, true);
+    }
+    if (from < runs->count) {
+        launch(from, runs->count - from, false);
+    }
 }
 
 void delay(int microseconds) {
@@ -182,9 +197,30 @@ size_t available() {
     return unused;
 }
 
+void *driver() {
+    static void *const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+    return library;
+}
+
 sb_captured capture(const sb_capture_request *request) {
-    static void *const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-    return sb_capture(driver, gpu.stream, request);
+    return sb_capture(driver(), gpu.stream, request);
+}
+
+sb_captured record_work(const sb_capture_request *request) {
+    return sb_record(driver(), gpu.stream, request, &gpu.recording);
+}
+
+void replay() {
+    check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(gpu.recording), gpu.stream));
+}
+
+void *allocate_locked(size_t bytes) {
+    void *memory = nullptr;
+    if (cudaHostAlloc(&memory, bytes, cudaHostAllocDefault) != cudaSuccess) {
+        cudaGetLastError();
+        return nullptr;
+    }
+    return memory;
 }
 
 __attribute__((format(printf, 3, 4))) void record(const sb_setup *setup, const char *key,
@@ -276,7 +312,8 @@ sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_messag
         clear(gpu.load_memory, LOAD_WORDS * sizeof(unsigned));
         delay(1); // proves that this build has code for this GPU
     }
-    *device = {gpu.stream, allocate, release, copy, clear,        stage,     inspect, true,
-               delay,      load,     start,   stop, wait_for_all, available, capture};
+    *device = {gpu.stream,   allocate,  release, copy,        clear,  stage,
+               inspect,      true,      delay,   load,        start,  stop,
+               wait_for_all, available, capture, record_work, replay, allocate_locked};
     return wait_for_all(why);
 }

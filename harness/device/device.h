@@ -56,6 +56,14 @@ typedef struct {
     /* Names the kernels that some work would launch, without running them. No failure of it
      * outlasts the call. NULL on the host. */
     sb_captured (*capture)(const sb_capture_request *request);
+    /* Keeps the work instead, in the place of any kept before, and names nothing. `replay` queues
+     * it, at far less cost than its launches. NULL on the host. */
+    sb_captured (*record)(const sb_capture_request *request);
+    void (*replay)(void);
+
+    /* Page-locked host memory for the life of the process, or NULL. `copy` moves it fastest, but
+     * may read it until the next wait. NULL on the host. */
+    void *(*allocate_locked)(size_t bytes);
 } sb_device;
 
 const sb_device *sb_host_device(void);

@@ -29,6 +29,14 @@ sb_check_fn sb_check_strength; /* strength.c */
 
 /* Adds `microseconds` and `launched` to the result, where they can be had. */
 void sb_profile(sb_job *job); /* profile.c */
+/* Only the second. */
+void sb_name_launches(sb_job *job);
+
+/* Takes a step that keeps a GPU busy and leaves the first run's outputs alone, while other threads
+ * find their digests and the truth (meanwhile.c). */
+sb_status sb_with_host_work(sb_check_fn *on_gpu, sb_job *job, sb_message *why);
+/* Fills in what job->digests lacks. */
+void sb_take_digests(sb_job *job);
 
 /* Shared among the checks. */
 

@@ -71,7 +71,7 @@ static sb_status afford_runs(sb_job *job, int64_t *runs, sb_message *why) {
 
 /* A kernel that keeps finishing its runs has not hung, however many were asked for. So they stop
  * with time left to judge them. */
-static sb_status other_runs(sb_job *job, sb_message *why) {
+static sb_status repeat(sb_job *job, sb_message *why) {
     double timeout = sb_get_number(job->request, "timeout");
     sb_site_take_turn(job->trial.site); /* the wait is not the kernel's time */
     job->outcome.deadline = timeout > 0 ? sb_now() + 0.75 * timeout : 0;
@@ -87,15 +87,19 @@ static sb_status other_runs(sb_job *job, sb_message *why) {
     return status;
 }
 
+static sb_status other_runs(sb_job *job, sb_message *why) {
+    return sb_with_host_work(repeat, job, why);
+}
+
 static sb_status describe_outcome(sb_job *job, sb_message *why) {
     (void)why;
     sb_set_int(job->result, "runs", job->outcome.runs);
     sb_set_int(job->result, "distinct", (int64_t)job->outcome.distinct_count);
+    sb_take_digests(job);
     for (int t = 0; t < SB_MAX_TENSORS; t++) {
-        const sb_array *output = &job->outcome.first.at[t];
-        if (output->data != NULL) {
+        if (job->outcome.first.at[t].data != NULL) {
             sb_set_string(sb_object_at(job->result, "digests"), sb_job_spec(job)->tensors[t].name,
-                          sb_digest_of(output->data, sb_array_bytes(output)).hex);
+                          job->digests[t].hex);
         }
     }
     return SB_OK;
@@ -219,6 +223,7 @@ static sb_status time_trial(sb_job *job, sb_message *why) {
         sb_set_int(job->result, "runs", TIMED_RUNS);
         sb_set_measure(job->result, "milliseconds", kernel * 1e3);
         sb_set_measure(job->result, "copy_milliseconds", copy * 1e3);
+        sb_name_launches(job);
     }
     return status;
 }

@@ -10,6 +10,7 @@ harness_sources += files(
   'known_file.c',
   'mask.c',
   'mask_tests.c',
+  'meanwhile.c',
   'memory.c',
   'pasted.c',
   'peers.c',

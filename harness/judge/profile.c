@@ -18,7 +18,12 @@ static void add_name(void *names, const char *name) {
     free(shown);
 }
 
-static void name_launches(sb_job *job) {
+void sb_name_launches(sb_job *job) {
+    const sb_site *site = job->trial.site;
+    if (!job->trial.plan.capturable || site->device.capture == NULL || site->lost ||
+        getenv("SAMEBITS_NO_CAPTURE") != NULL) {
+        return;
+    }
     cJSON *names = cJSON_CreateArray();
     sb_worker_will("capturing a run in a CUDA graph, which SAMEBITS_NO_CAPTURE=1 leaves out");
     if (sb_trial_capture(&job->trial, add_name, names)) {
@@ -41,8 +46,5 @@ void sb_profile(sb_job *job) {
             sb_set_measure(microseconds, "spread", timing.spread * 1e6);
         }
     }
-    if (trial->plan.capturable && trial->site->device.capture != NULL && !trial->site->lost &&
-        getenv("SAMEBITS_NO_CAPTURE") == NULL) {
-        name_launches(job);
-    }
+    sb_name_launches(job);
 }

@@ -109,20 +109,24 @@ static sb_status evaluate_whole(sb_eval *eval, sb_message *why) {
     return status != SB_OK || sb_evaluate(eval) ? status : sb_no_memory(why, "the reference");
 }
 
+sb_status sb_fixture_evaluate(sb_fixture *fixture, sb_message *why) {
+    fixture->eval = (sb_eval){.spec = &fixture->c.spec, .inputs = fixture->inputs.at};
+    sb_status status = sb_is_sampled(fixture) ? sb_sample_truth(fixture, why)
+                                              : evaluate_whole(&fixture->eval, why);
+    if (status != SB_OK) {
+        sb_eval_free(&fixture->eval);
+    }
+    fixture->has_truth = status == SB_OK;
+    return status;
+}
+
 sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why) {
     yield_if_large(fixture);
-    if (!fixture->has_truth) {
-        fixture->eval = (sb_eval){.spec = &fixture->c.spec, .inputs = fixture->inputs.at};
-        sb_status status = sb_is_sampled(fixture) ? sb_sample_truth(fixture, why)
-                                                  : evaluate_whole(&fixture->eval, why);
-        if (status != SB_OK) {
-            sb_eval_free(&fixture->eval);
-            return status;
-        }
+    sb_status status = fixture->has_truth ? SB_OK : sb_fixture_evaluate(fixture, why);
+    if (status == SB_OK) {
+        *truth = &fixture->eval;
     }
-    fixture->has_truth = true;
-    *truth = &fixture->eval;
-    return SB_OK;
+    return status;
 }
 
 sb_status sb_fixture_portable(sb_fixture *fixture, const sb_arrays **outputs, sb_message *why) {

@@ -101,9 +101,10 @@ static bool is_scattered(const sb_region *region, const sb_tensor *tensor) {
 
 /* Copies between two buffers that both have the tensor's strides. */
 static void copy_strided(const sb_trial *trial, const sb_region *region, const sb_tensor *tensor,
-                         char *to, const char *from) {
+                         void (*move)(sb_site *, void *, const void *, size_t), char *to,
+                         const char *from) {
     if (!is_scattered(region, tensor)) {
-        trial->site->device.copy(to, from, (size_t)(region->end - region->begin));
+        move(trial->site, to, from, (size_t)(region->end - region->begin));
         return;
     }
     int size = sb_dtype_size(tensor->dtype);
@@ -154,7 +155,7 @@ static bool upload_input(sb_trial *trial, const sb_region *region, int t) {
     char *target = (char *)trial->floor.arena.image + region->begin;
     size_t bytes = (size_t)(region->end - region->begin);
     if (bytes == 0 || sb_is_packed(tensor)) {
-        trial->site->device.copy(target, array->data, bytes);
+        sb_site_upload(trial->site, target, array->data, bytes);
         return true;
     }
     void *strided =
@@ -165,7 +166,7 @@ static bool upload_input(sb_trial *trial, const sb_region *region, int t) {
     yield_to_move(trial, bytes);
     sb_array_scatter(array, tensor, strided);
     sb_site_take_turn(trial->site);
-    copy_strided(trial, region, tensor, target, strided);
+    copy_strided(trial, region, tensor, sb_site_upload, target, strided);
     free(strided);
     return true;
 }
@@ -215,7 +216,8 @@ static sb_status download(sb_trial *trial, const sb_region *region, const sb_chu
         fault_in(target, bytes);
     }
     sb_site_take_turn(trial->site);
-    copy_strided(trial, region, tensor, target, (const char *)source + region->begin);
+    copy_strided(trial, region, tensor, sb_site_download, target,
+                 (const char *)source + region->begin);
     sb_status status = sb_site_wait(trial->site, why);
     if (!direct) {
         yield_to_move(trial, bytes);

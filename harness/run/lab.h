@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     sb_device device;
     sb_block blocks[SB_BLOCKS];
+    char *locked;    /* page-locked host memory for transfers, once one has needed it */
     bool lost;       /* an error has made it unusable in this process */
     bool shared;     /* other workers use it too */
     bool slow_plans; /* the last `prepare` for it took longer than a change of turns */
@@ -78,6 +79,9 @@ void sb_subjects_free(sb_subjects *subjects);
 sb_block *sb_site_borrow(sb_site *site, size_t bytes);
 void sb_site_return(sb_site *site, sb_block *block);
 sb_status sb_site_wait(sb_site *site, sb_message *why);
+/* As sb_device.copy, but quicker for large amounts. */
+void sb_site_upload(sb_site *site, void *to, const void *from, size_t bytes);
+void sb_site_download(sb_site *site, void *to, const void *from, size_t bytes);
 /* A GPU that switches among busy processes slows each of them several times over, and blurs the
  * timing that provokes races. So workers take turns, and yield theirs for long work on the host.
  * Taking a turn that is already held costs nothing. The device must be idle to yield. */

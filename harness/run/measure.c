@@ -42,7 +42,7 @@ sb_status sb_trial_time(sb_trial *trial, int count, double *kernel, double *copy
     const sb_device *device = &trial->site->device;
     const sb_arena *arena = &trial->floor.arena;
     void *data[SB_MAX_TENSORS];
-    sb_call call = sb_trial_call(trial, data);
+    sb_call call = sb_trial_call(trial, trial->floor.arena.live, data);
     double seconds[SB_BATCH];
     sb_status status = sb_trial_warm(trial, why);
     for (int i = 0; i < count && status == SB_OK; i++) {
@@ -66,7 +66,7 @@ sb_status sb_trial_time(sb_trial *trial, int count, double *kernel, double *copy
 /* Returns how many runs were timed. */
 static int time_on_gpu(sb_trial *trial, double *seconds) {
     void *data[SB_MAX_TENSORS];
-    sb_call call = sb_trial_call(trial, data);
+    sb_call call = sb_trial_call(trial, trial->floor.arena.live, data);
     sb_message ignored;
     sb_site_take_turn(trial->site);
     sb_trial_stage(trial);
@@ -113,7 +113,7 @@ static void pass_name(void *context, const char *kernel) {
 bool sb_trial_capture(sb_trial *trial, void (*launched)(void *names, const char *kernel),
                       void *names) {
     void *data[SB_MAX_TENSORS];
-    capturing c = {sb_trial_call(trial, data), launched, names};
+    capturing c = {sb_trial_call(trial, trial->floor.arena.live, data), launched, names};
     sb_message ignored;
     sb_site_take_turn(trial->site);
     /* Work that escapes the capture, on a stream of its own, does run. It must find its inputs. */

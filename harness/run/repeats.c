@@ -64,7 +64,9 @@ sb_status sb_repeat_rest(sb_trial *trial, int64_t runs, sb_outcome *outcome, sb_
             conditions[i] =
                 outcome->calm ? (sb_conditions){all.poison, .placement = all.placement} : all;
         }
+        trial->may_replay = outcome->calm;
         sb_status status = sb_trial_run(trial, conditions, count, false, tallies, why);
+        trial->may_replay = false;
         if (status != SB_OK) {
             return status;
         }

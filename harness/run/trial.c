@@ -123,9 +123,9 @@ static void find_begins(const sb_arena *arena, sb_chunk *live, char **begins) {
     }
 }
 
-sb_call sb_trial_call(sb_trial *trial, void **data) {
+sb_call sb_trial_call(sb_trial *trial, sb_chunk *live, void **data) {
     char *begins[SB_MAX_REGIONS];
-    find_begins(&trial->floor.arena, trial->floor.arena.live, begins);
+    find_begins(&trial->floor.arena, live, begins);
     return call_at(trial, begins, data);
 }
 
@@ -194,7 +194,7 @@ static sb_status launch_apart(sb_trial *trial, const sb_arena *arena, char *cons
     return status;
 }
 
-static sb_slots slots_for(const sb_trial *trial, const sb_conditions *conditions, int count) {
+sb_slots sb_trial_slots(const sb_trial *trial, const sb_conditions *conditions, int count) {
     sb_slots runs = {.count = count};
     for (int i = 0; i < count; i++) {
         int64_t chunk = i * trial->floor.slot_chunks + conditions[i].placement * 256 / SB_CHUNK;
@@ -204,7 +204,7 @@ static sb_slots slots_for(const sb_trial *trial, const sb_conditions *conditions
 }
 
 void sb_trial_stage(sb_trial *trial) {
-    sb_slots runs = slots_for(trial, &sb_baseline, 1);
+    sb_slots runs = sb_trial_slots(trial, &sb_baseline, 1);
     trial->site->device.stage(&trial->floor.arena, &runs);
 }
 
@@ -226,7 +226,7 @@ static sb_status queue_runs(sb_trial *trial, const sb_conditions *conditions, in
     if (status != SB_OK) {
         return status;
     }
-    sb_slots runs = slots_for(trial, conditions, count);
+    sb_slots runs = sb_trial_slots(trial, conditions, count);
     if (conditions->late) {
         device->delay(sb_trial_lead_microseconds(trial));
     }
@@ -271,9 +271,7 @@ sb_status sb_trial_warm(sb_trial *trial, sb_message *why) {
 
 sb_status sb_trial_finish(sb_trial *trial, sb_status status, sb_message *why) {
     sb_message device_error;
-    if (trial->site == &trial->fixture->lab->host && !trial->subject->module->scalar) {
-        sb_reset_float_modes();
-    }
+    sb_reset_float_modes_after(trial->subject->module);
     if (sb_site_wait(trial->site, &device_error) != SB_OK) {
         *why = device_error;
         return SB_ERROR;
@@ -296,7 +294,11 @@ sb_status sb_trial_run(sb_trial *trial, const sb_conditions *conditions, int cou
         device->clear(trial->tallies, tally_bytes);
     }
     sb_status status = SB_OK;
-    for (int i = 0, size; i < count && status == SB_OK; i += size) {
+    int replayed =
+        trial->may_replay && !fresh
+            ? sb_trial_replay(trial, conditions, count, group_size(trial, conditions, count))
+            : 0;
+    for (int i = replayed, size; i < count && status == SB_OK; i += size) {
         size = group_size(trial, &conditions[i], count - i);
         status = queue_runs(trial, &conditions[i], size, fresh && i == 0, &trial->tallies[i], why);
     }

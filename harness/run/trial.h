@@ -39,6 +39,7 @@ typedef struct sb_trial {
     sb_problem problem;
     sb_plan plan;
     bool prepared;
+    bool may_replay; /* the coming runs differ in poison and placement alone */
     int64_t runs;
     double calls[SB_TIMED]; /* the host seconds of the latest calls of `run`, as a ring */
 
@@ -111,8 +112,13 @@ static inline bool sb_plan_gives(const sb_plan *plan, const sb_spec *spec, int t
 
 /* For the trial's own files: lays the tensors out, borrows memory and uploads the inputs. */
 sb_status sb_trial_furnish(sb_trial *trial, sb_message *why);
-/* A call on the tensors at placement 0. `data` has room for SB_MAX_TENSORS. */
-sb_call sb_trial_call(sb_trial *trial, void **data);
+/* A call on the tensors in one slot. `data` has room for SB_MAX_TENSORS. */
+sb_call sb_trial_call(sb_trial *trial, sb_chunk *live, void **data);
+/* Where runs that share their passes take place. */
+sb_slots sb_trial_slots(const sb_trial *trial, const sb_conditions *conditions, int count);
+/* Queues the first of these runs by replaying one recorded group of up to `most`, if the kernel and
+ * the device allow it, and returns how many. Every group has the first one's placements. */
+int sb_trial_replay(sb_trial *trial, const sb_conditions *conditions, int count, int most);
 /* The kernel's hooks, with whatever they return made a valid status and message. */
 sb_status sb_call_reset(const sb_call *call, sb_message *why);
 sb_status sb_call_run(const sb_call *call, sb_message *why);

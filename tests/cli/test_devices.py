@@ -65,14 +65,34 @@ def test_small_runs_share_their_passes(run):
     assert passes(calm) == [1, 24, 24, 24, 24, 3]
 
 
+def test_only_the_core_checks_replay_runs(run):
+    mock = {"code": 0, "MOCK_CHATTY": 0, "MOCK_RECORDING": 0}
+    calm = run(*ONE_JOB[:-1], "core", **mock)
+    assert (passes(calm), calm.err.count("replaying")) == ([1, *[12] * 8, 3], 8)
+    assert calm.results[0]["runs"] == 100
+    assert "replaying" not in run(*ONE_JOB, **mock).err
+    assert "replaying" not in run(*ONE_JOB[:-1], "core", **mock, SAMEBITS_NO_CAPTURE=1).err
+
+
+def test_a_large_case_is_moved_in_pieces_and_judged_meanwhile(sb, run):
+    case = sb.write("large.json", '{"name": "large", "op": "softmax", "shape": [4200, 1001]}')
+    large = [case, "--filter", "large", "--checks", "core"]
+    (right,) = [r for r in run(*large, code=0).results if r["kernel"] == "card/rows"]
+    (wrong,) = [r for r in run(*large, code=1, CARD_WRONG=0).results if r["status"] == "fail"]
+    assert wrong["findings"][0]["elements"] == 1
+    assert len({right["digests"]["y"], wrong["digests"]["y"], ""}) == 3
+
+
+@pytest.mark.parametrize("checks", ["core,conditions", "core"])
 @pytest.mark.parametrize("number", [2, 3, 4, 24, 25, 26, 100])
-def test_one_bad_run_of_a_group_is_seen_and_numbered(run, number):
-    findings = run(*ONE_JOB, code=1, CARD_GLITCH=number).results[0]["findings"]
+def test_one_bad_run_of_a_group_is_seen_and_numbered(run, number, checks):
+    job = [*ONE_JOB[:-1], checks]
+    findings = run(*job, code=1, MOCK_RECORDING=0, CARD_GLITCH=number).results[0]["findings"]
     assert {f["kind"] for f in findings} == {"nondeterministic", "wrong"}
     results = next(f["results"] for f in findings if f["kind"] == "nondeterministic")
     assert [(r["first_run"], r["runs"]) for r in results] == [(1, 99), (number, 1)]
 
-    (finding,) = run(*ONE_JOB, code=1, CARD_STRAYS=number).results[0]["findings"]
+    (finding,) = run(*job, code=1, MOCK_RECORDING=0, CARD_STRAYS=number).results[0]["findings"]
     assert (finding["kind"], finding["tensor"], finding["runs"]) == ("out_of_bounds", "y", 1)
 
 

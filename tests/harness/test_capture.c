@@ -80,6 +80,33 @@ EXPORTED CUresult cuGraphDestroy(CUgraph hGraph) {
     return CUDA_SUCCESS;
 }
 
+struct CUgraphExec_st {
+    bool made;
+};
+static struct CUgraphExec_st executable;
+static int updates;
+
+EXPORTED CUresult cuGraphInstantiate(CUgraphExec *phGraphExec, CUgraph hGraph,
+                                     unsigned long long flags) {
+    cr_assert(hGraph == &whole && flags == 0 && !executable.made);
+    *phGraphExec = &executable;
+    executable.made = outcome() == CUDA_SUCCESS;
+    return executable.made ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
+}
+
+EXPORTED CUresult cuGraphExecUpdate(CUgraphExec hGraphExec, CUgraph hGraph,
+                                    CUgraphExecUpdateResultInfo *resultInfo) {
+    cr_assert(hGraphExec->made && hGraph == &whole && resultInfo != NULL);
+    updates++;
+    return outcome();
+}
+
+EXPORTED CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
+    cr_assert(hGraphExec->made);
+    hGraphExec->made = false;
+    return CUDA_SUCCESS;
+}
+
 static CUresult name_of(const char **name, const char *handle, char kind) {
     *name = handle + 1;
     return handle[0] == kind ? outcome() : CUDA_ERROR_INVALID_HANDLE;
@@ -131,4 +158,25 @@ Test(capture, an_old_or_missing_driver_is_left_alone) {
     cr_expect_eq(capture_with(dlopen("libc.so.6", RTLD_NOW), 0), SB_NOT_CAPTURED);
     cr_expect_eq(capture_with(NULL, 0), SB_NOT_CAPTURED);
     cr_expect_eq(calls, 0);
+}
+
+static sb_captured record_with(void **recording, int failing) {
+    calls = 0;
+    failing_call = failing;
+    sb_captured result = sb_record(dlopen(NULL, RTLD_NOW), &whole,
+                                   &(sb_capture_request){launch, NULL, names}, recording);
+    cr_assert(!capturing && graphs == 0 && (*recording != NULL) == executable.made);
+    return result;
+}
+
+Test(capture, a_recording_is_updated_if_it_can_be_and_else_made_anew) {
+    enum { AFTER_THE_CAPTURE = 4 };
+    void *recording = NULL;
+    cr_expect_eq(record_with(&recording, AFTER_THE_CAPTURE), SB_NOT_CAPTURED);
+    cr_expect_eq(record_with(&recording, 0), SB_CAPTURED);
+    cr_expect_eq(updates, 0);
+    cr_expect_eq(record_with(&recording, 0), SB_CAPTURED);
+    cr_expect(updates == 1 && calls == AFTER_THE_CAPTURE);
+    cr_expect_eq(record_with(&recording, AFTER_THE_CAPTURE), SB_CAPTURED);
+    cr_expect(updates == 2 && calls == AFTER_THE_CAPTURE + 1);
 }

@@ -81,7 +81,7 @@ static void lose_the_turn(void) {
 static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_plan *plan,
                          sb_message *why) {
     (void)kernel;
-    (void)plan;
+    plan->capturable = 1;
     static int plans;
     if (is_this_one("CARD_BUSY") && ++plans == 2) {
         lose_the_turn();

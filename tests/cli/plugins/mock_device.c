@@ -4,6 +4,7 @@
  *   MOCK_CRASHING  opening this one kills the process
  *   MOCK_SMALL     this one has no memory to give
  *   MOCK_CHATTY    this one prints how many runs each inspect pass serves
+ *   MOCK_RECORDING this one can replay work, and says when it does
  *
  * A file named lost-N makes GPU N unusable from then on. */
 #include "harness/device/device.h"
@@ -28,6 +29,19 @@ static void inspect_aloud(const sb_arena *arena, const sb_slots *runs, bool firs
     sb_host_device()->inspect(arena, runs, first, tallies);
 }
 
+/* It calls the kernel at each replay, and not at the recording. */
+static sb_capture_request recording;
+
+static sb_captured record(const sb_capture_request *request) {
+    recording = *request;
+    return SB_CAPTURED;
+}
+
+static void replay(void) {
+    fputs("replaying\n", stderr);
+    recording.launch(recording.context);
+}
+
 sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_message *why) {
     char text[32];
     if (number("MOCK_GPUS") < 1) {
@@ -47,6 +61,11 @@ sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_messag
     setup->record(setup->recorder, "driver", getenv("MOCK_DRIVER") ? getenv("MOCK_DRIVER") : "1.0");
     *device = *sb_host_device();
     device->slow_passes = true;
+    device->allocate_locked = malloc;
+    if (setup->device == number("MOCK_RECORDING")) {
+        device->record = record;
+        device->replay = replay;
+    }
     if (setup->device == number("MOCK_SMALL")) {
         device->allocate = allocate_nothing;
     }

@@ -1,0 +1,57 @@
+/* Repeating a small case by replaying a recorded group of runs. A launch takes the host longer than
+ * such a kernel takes the GPU. */
+#include "harness/run/trial.h"
+
+#include <stdlib.h>
+
+/* Recording costs about as much as a few replays save. */
+enum { LEAST_GROUP = 4, LEAST_REPLAYS = 8 };
+
+typedef struct {
+    sb_trial *trial;
+    sb_slots runs;
+} group;
+
+static bool launch_group(void *context) {
+    const group *g = context;
+    bool launched = true;
+    for (int i = 0; i < g->runs.count && launched; i++) {
+        void *data[SB_MAX_TENSORS];
+        sb_call call = sb_trial_call(g->trial, g->runs.slots[i].live, data);
+        sb_message ignored = {""};
+        launched = sb_call_run(&call, &ignored) == SB_OK;
+    }
+    return launched;
+}
+
+/* A recording would leave out the kernel's reset, and the allocations of a sanitizer's runs. */
+static bool can_replay(const sb_trial *trial) {
+    return trial->plan.capturable && trial->site->device.record != NULL &&
+           trial->subject->kernel.reset == NULL && !trial->fixture->lab->exact_allocations &&
+           getenv("SAMEBITS_NO_CAPTURE") == NULL;
+}
+
+int sb_trial_replay(sb_trial *trial, const sb_conditions *conditions, int count, int most) {
+    int size = count / LEAST_REPLAYS < most ? count / LEAST_REPLAYS : most;
+    if (size < LEAST_GROUP || !can_replay(trial)) {
+        return 0;
+    }
+    const sb_device *device = &trial->site->device;
+    group g = {trial, sb_trial_slots(trial, conditions, size)};
+    sb_captured recorded = device->record(&(sb_capture_request){launch_group, NULL, &g});
+    if (recorded == SB_CAPTURE_BROKE) {
+        /* The backend's own CUDA runtime may keep the error, and report it at its next launch. */
+        sb_message ignored;
+        sb_trial_warm(trial, &ignored);
+    }
+    int queued = 0;
+    for (; recorded == SB_CAPTURED && queued + size <= count; queued += size) {
+        for (int i = 0; i < size; i++) {
+            g.runs.slots[i].poison = conditions[queued + i].poison;
+        }
+        device->stage(&trial->floor.arena, &g.runs);
+        device->replay();
+        device->inspect(&trial->floor.arena, &g.runs, false, &trial->tallies[queued]);
+    }
+    return queued;
+}
