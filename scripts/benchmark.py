@@ -13,6 +13,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -27,6 +28,8 @@ from typing import Any
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[1]
 SMALL = [4, 8, 33]
+CORE_RUNS = 3
+SPECIAL_METHODS = re.compile("tensor_core|tensorop|tf32|fft|winograd", re.IGNORECASE)
 CREATE_CONTEXT = """
 import ctypes, time
 started = time.perf_counter()
@@ -67,6 +70,16 @@ class Bench:
             head: Json = json.loads("".join(lines) + '"results": []}')
         return head
 
+    def working_seconds(self, shape: list[int], count: int, args: list[str]) -> float:
+        """From the moment that the first worker is ready; the median of a few runs."""
+        command = self.command(self.softmax_cases(shape, count), *args)
+        seconds = []
+        for _ in range(CORE_RUNS):
+            subprocess.run(command, stdout=sys.stderr, check=True)
+            head = self.head()
+            seconds.append(float(head["seconds"] - head["startup_seconds"]))
+        return statistics.median(seconds)
+
     def pytorch(self, *args: str, text: str = "") -> Json:
         script = str(ROOT / "scripts/benchmark_pytorch.py")
         figures: Json = json.loads(
@@ -85,9 +98,12 @@ def machine(environment: Json) -> str:
 
 
 def is_plain(result: Json) -> bool:
-    """Repeatable, and without tensor cores, FFT or Winograd."""
-    notes = json.dumps([result.get("engine", {}).get("notes"), result.get("note")]).lower()
-    special = result.get("precision") or any(w in notes for w in ("tensor", "fft", "winograd"))
+    """Repeatable, and without tensor cores, FFT or Winograd.
+
+    Some engines lack the note for their method, so the names of their kernels count too.
+    """
+    names = [*result.get("engine", {}).get("notes", []), *result.get("launched", [])]
+    special = result.get("precision") or SPECIAL_METHODS.search(" ".join(names))
     return "run_to_run" in result["promises"] and not special
 
 
@@ -134,15 +150,13 @@ def core(bench: Bench) -> Json:
     variants = {"core": ["--checks=core"], "alone": ["--checks=core", "--jobs=1"], "default": []}
     for shape, wanted in [(SMALL, 1000), ([max(1, 64 // bench.shrink), 128, 1024], 20)]:
         count = max(1, wanted // bench.shrink)
-        cases = bench.softmax_cases(shape, count)
         row: Json = {"shape": shape, "cases": count}
         for name, args in variants.items():
-            subprocess.run(bench.command(cases, *args), stdout=sys.stderr, check=True)
-            head = bench.head()
-            row[name] = head["seconds"] - head["startup_seconds"]
+            whole, first = (bench.working_seconds(shape, n, args) for n in (1 + count, 1))
+            row[name] = whole - first
         pytorch = bench.pytorch("core", json.dumps(shape), str(count))
         rows.append(row | {"pytorch": pytorch["seconds"]})
-    where = f"{machine(head['environment'])}, PyTorch {pytorch['version']}"
+    where = f"{machine(bench.head()['environment'])}, PyTorch {pytorch['version']}"
     return {"machine": where, "rows": rows}
 
 

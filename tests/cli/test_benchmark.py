@@ -64,3 +64,18 @@ def test_the_busy_share_is_that_of_the_gpu_in_use(sb):
     assert subprocess.call([*BENCHMARK, "busy", "out.json", "--", *command], **options) == 7
     figures = json.loads((sb.folder / "out.json").read_text())
     assert (figures["machine"], figures["share"]) == ("Mock", pytest.approx(0.4))
+
+
+@pytest.mark.parametrize(
+    ("result", "plain"),
+    [
+        ({"launched": ["sm80_xmma_fprop_implicit_gemm_f32f32_ffma", "convertTensor_kernel"]}, True),
+        ({"launched": ["winogradWgradOutput4x4"], "engine": {"notes": []}}, False),
+        ({"launched": ["sm90_xmma_gemm_f32f32_tf32f32_f32"]}, False),
+        ({"engine": {"notes": ["TENSOR_CORE"]}}, False),
+        ({"precision": ["fft"]}, False),
+        ({"promises": []}, False),
+    ],
+)
+def test_an_engine_is_plain_by_its_notes_and_its_kernels(script, result, plain):
+    assert script("benchmark").is_plain({"promises": ["run_to_run"]} | result) == plain
