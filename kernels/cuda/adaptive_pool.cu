@@ -1,5 +1,7 @@
 /* The adaptive pools and their gradients: the other pools' general kernels, on another axis.
- * One large window goes to the row kernels instead. */
+ * One large window goes to the row kernels instead, and small planes' gradients go by tiles. */
+#include "kernels/cuda/adaptive_pool_axis.cuh"
+#include "kernels/cuda/adaptive_pool_tiles.cuh"
 #include "kernels/cuda/global_pool.cuh"
 #include "kernels/cuda/pool_backward.cuh"
 #include "kernels/cuda/pool_forward.cuh"
@@ -7,41 +9,6 @@
 namespace {
 
 using namespace pooling;
-
-template <typename Index>
-struct adaptive_axis {
-    static constexpr bool adaptive = true;
-    struct {
-        Index value = 1;
-    } dilation;
-    Index size;
-    sb_divisor<Index> elements, windows;
-
-    explicit adaptive_axis(const sb_axis &a) : size(a.size), elements(a.size), windows(a.windows) {
-    }
-
-    /* The parts of `to` that part i of `from` overlaps, if both divide one length evenly. */
-    static __device__ range<Index> overlapped(Index i, const sb_divisor<Index> &from, Index to) {
-        const Index first = from.quotient(i * to);
-        return {first, from.quotient((i + 1) * to + from.value - 1) - first};
-    }
-
-    __device__ range<Index> taps(Index window) const {
-        return overlapped(window, windows, size);
-    }
-
-    __device__ Index counted(Index window) const {
-        return taps(window).count;
-    }
-
-    __device__ range<Index> windows_around(Index at) const {
-        return overlapped(at, elements, windows.value);
-    }
-
-    __device__ bool on_a_tap(Index, Index) const {
-        return true;
-    }
-};
 
 template <template <typename...> class Op, typename T, typename Index>
 using adapted = Op<T, Index, adaptive_axis<Index>>;
@@ -96,7 +63,7 @@ sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_plan *p
     if (global::suits(sb_pool_of(problem))) {
         plan->workspace_bytes =
             global::solve<Maximum, Gradient>(problem, nullptr, why).workspace_bytes;
-    } else if (Maximum && Gradient) {
+    } else if (Maximum && Gradient && !tiles::suits<Maximum>(problem)) {
         plan->workspace_bytes = sb_element_count(sb_tensor_named(problem, "y")) * sizeof(int64_t);
     }
     return sb_prepare_portable(kernel, problem, plan, why);
@@ -106,6 +73,9 @@ template <bool Maximum, bool Gradient>
 sb_status run(const sb_call *call, sb_message *why) {
     if (global::suits(sb_pool_of(call->problem))) {
         return global::solve<Maximum, Gradient>(call->problem, call, why).status;
+    }
+    if (Gradient && tiles::suits<Maximum>(call->problem)) {
+        return tiles::launch<Maximum>(call, why);
     }
     if (Gradient) {
         return Maximum ? run_maximum_backward(call, why) : run_average_backward(call, why);
