@@ -1,8 +1,8 @@
 """Usage: summarize_engines.py [--note TEXT]... REPORT...
 
-Prints docs/repeatability.md from reports of `samebits run` and `samebits bench`, such as those that
-`scripts/record engines` keeps as engines*.json, varying.json, attention*.json and contraction.json.
-Runs on one GPU model and cuDNN version are taken together. Each note becomes a paragraph.
+Prints docs/repeatability.md from reports of `samebits run`, such as those that
+`scripts/record engines` keeps. Runs on one GPU model and cuDNN version are taken together, and a
+job's last result counts. Each note becomes a paragraph.
 """
 
 import json
@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from summarize_gpu_runs import Json, judged, machine, table
+from summarize_gpu_runs import STATUSES, Json, backend, judged, machine, table
 
 ATTENTION_REPORTS = {
     "public-attention-backward-length-704": "pytorch/pytorch/issues/196678",
@@ -160,29 +160,11 @@ def attention(results: list[Json]) -> Iterator[str]:
     yield table(["report", "case", "outcome"], rows)
 
 
-def speed(report: Json) -> Iterator[str]:
-    rows = []
-    timed = (r for r in report["results"] if "milliseconds" in r)
-    for case, jobs in grouped(timed, lambda r: r["case"]).items():
-        ours = [r["milliseconds"] for r in jobs if r["kernel"].startswith("cuda/")]
-        rivals = [
-            r
-            for r in jobs
-            if r["kernel"].startswith("cudnn/")
-            and not {"tf32_inputs", "fft", "winograd"} & set(r.get("precision", []))
-        ]
-        if ours and rivals:
-            best = min(rivals, key=lambda r: r["milliseconds"])
-            ratio = f"{best['milliseconds'] / max(ours):.2f}"
-            rows.append([code(case), max(ours), best["milliseconds"], code(variant(best)), ratio])
-        elif ours:
-            rows.append([code(case), max(ours), "", "none", ""])
-    yield "## Speed against plain f32 engines"
-    yield (
-        f"{machine(report)}. Medians in ms. The slowest `cuda` variant stands against cuDNN's "
-        "fastest kernel without TF32, FFT or Winograd, whether or not it repeats."
-    )
-    yield table(["case", "cuda", "cuDNN", "kernel", "speed ratio"], rows)
+def outcome(run: Json) -> list[object]:
+    backends = ", ".join(code(name) for name in sorted(set(map(backend, run["results"]))))
+    counts = [f"{run['summary'][status]:,}" for status in STATUSES]
+    cases = run["cases"]
+    return [cases["tier"], backends, f"{cases['run']:,}", *counts, run["seconds"], run["exit"]]
 
 
 def page(reports: list[Json], notes: list[str]) -> Iterator[str]:
@@ -199,13 +181,13 @@ def page(reports: list[Json], notes: list[str]) -> Iterator[str]:
         results = list(jobs.values())
         yield f"## {plain(name)}"
         yield f"cuDNN accepted {len(results):,} jobs, on {len({case for case, _ in jobs}):,} cases."
+        yield table(
+            ["tier", "backends", "cases", *STATUSES, "seconds", "exit"], map(outcome, runs)
+        )
         yield from (f"Incomplete: {plain(line)}" for run in runs for line in run["incomplete"][:3])
         yield from repeatability(results)
         yield from faults(results)
         yield from attention(results)
-    for report in reports:
-        if report["command"] == "bench":
-            yield from speed(report)
 
 
 def main() -> int:

@@ -13,6 +13,10 @@ from typing import Any
 
 Json = dict[str, Any]
 ANSWER_KEY = Path(__file__).resolve().parents[1] / "kernels/specimens/specimens.json"
+ELSEWHERE = (
+    "Other pages have [speed](../docs/speed.md), [cuDNN's engines](../docs/repeatability.md) and "
+    "[upgrades](upgrade.md)."
+)
 STATUSES = ("pass", "fail", "known", "unsupported")
 
 
@@ -143,6 +147,25 @@ def founding(folder: Path) -> Iterator[str]:
         yield table(["report", "kernel", "cases failed", "finding"], rows)
 
 
+def teeth(folder: Path) -> Iterator[str]:
+    for report in load(folder, "teeth"):
+        groups = defaultdict(list)
+        for result in judged(report, "specimen_cuda"):
+            groups[result["kernel"].split("/")[1], result["case"].split("/")[0]].append(result)
+        rows = []
+        for key, jobs in sorted(groups.items()):
+            failed = [r for r in jobs if r["status"] == "fail"]
+            causes = Counter(r["findings"][0]["cause"] for r in failed)
+            named = ", ".join(f"{cause} ({count})" for cause, count in causes.most_common())
+            rows.append([*key, f"{len(failed)} of {len(jobs)}", named])
+        yield "## The bounds' teeth"
+        yield (
+            f"{machine(report)}. The specimens pass TF32 off as f32, sum in 16 bits, or drop a "
+            "sum's last part tile. In the `long` cases that is one term of 65,537."
+        )
+        yield table(["kernel", "cases", "failed", "causes named"], rows)
+
+
 def selftest(folder: Path) -> Iterator[str]:
     for report in load(folder, "selftest"):
         totals = report["selftest"]["totals"]
@@ -221,27 +244,6 @@ def triage(folder: Path) -> Iterator[str]:
         yield table(header, rows)
 
 
-def bench(folder: Path) -> Iterator[str]:
-    for report in load(folder, "bench"):
-        rows = []
-        for case in dict.fromkeys(r["case"] for r in report["results"]):
-            ours = [r for r in judged(report, "cuda") if r["case"] == case]
-            theirs = [r["milliseconds"] for r in judged(report, "cudnn") if r["case"] == case]
-            if not ours:
-                rows.append([case, "", "did not run", min(theirs, default=""), ""])
-                continue
-            slowest = max(r["milliseconds"] for r in ours)
-            versus = [min(theirs), f"{min(theirs) / slowest:.2f}"] if theirs else ["", ""]
-            rows.append([case, ours[0]["copy_milliseconds"], slowest, *versus])
-        yield "## Speed"
-        yield (
-            f"{machine(report)}. `samebits bench` on `bench/times.json`: medians of 20 runs, in "
-            "ms. Our slowest variant stands against cuDNN's fastest, nondeterministic ones "
-            "included. The copy moves as many bytes as the op's inputs and required outputs hold."
-        )
-        yield table(["case", "copy", "cuda", "cuDNN", "speed ratio"], rows)
-
-
 def seeds(folder: Path) -> Iterator[str]:
     reports = load(folder, "seed-*")
     if reports:
@@ -263,8 +265,9 @@ def main() -> int:
         print(__doc__, file=sys.stderr)
         return 2
     parts: list[Callable[[Path], Iterator[str]]]
-    parts = [smoke, bits, one_digest, sanitizer, founding, selftest, seeds, triage, bench]
+    parts = [smoke, bits, one_digest, sanitizer, founding, teeth, selftest, seeds, triage]
     blocks = ["# Results on a GPU", "`scripts/record` makes these runs and prints this page."]
+    blocks += [ELSEWHERE]
     blocks += [block for part in parts for block in part(Path(sys.argv[1]))]
     print("\n\n".join(blocks))
     return 0

@@ -1,13 +1,14 @@
 """Usage: summarize_upgrade.py FOLDER
 
-Prints reports/upgrade.md from the reports that `scripts/record upgrade itself` kept.
+Prints reports/upgrade.md from the reports that `scripts/record upgrade itself import` kept.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from summarize_gpu_runs import Json, load, machine, table
+from summarize_gpu_runs import STATUSES, Json, backend, load, machine, table
 
 MOST_CAUSES = 6  # of one class, unless they fail
 
@@ -52,16 +53,37 @@ def itself(folder: Path) -> Iterator[str]:
         yield table(["diff", "exit", "verdict"], rows)
 
 
+def imported(folder: Path) -> Iterator[str]:
+    for report in load(folder, "import"):
+        yield "## A PyTorch workload, imported"
+        yield (
+            "`scripts/record.d/import_workload.py` makes two ResNet-18 training steps and three "
+            "attention calls, with cuDNN's log on. `samebits import cudnn-log` then reads that:"
+        )
+        lines = (folder / "import-log.txt").read_text().splitlines()
+        yield "\n".join(f"    {line}" for line in lines)
+        yield (
+            f"{machine(report)}. With `--tier {report['cases']['tier']}`, the cases took "
+            f"{report['seconds']} s and `run` exited {report['exit']}. These are cuDNN's jobs:"
+        )
+        jobs = [r for r in report["results"] if backend(r) == "cudnn"]
+        counts = Counter((r["op"], r["status"]) for r in jobs)
+        cases = Counter(op for op, _ in {(r["op"], r["case"]) for r in report["results"]})
+        rows = ([f"`{op}`", cases[op], *(counts[op, s] for s in STATUSES)] for op in sorted(cases))
+        yield table(["op", "cases", *STATUSES], rows)
+
+
 def main() -> int:
     if len(sys.argv) != 2:
         print(__doc__, file=sys.stderr)
         return 2
     folder = Path(sys.argv[1])
     origin = (
-        "`scripts/record upgrade itself` makes these runs, and `scripts/summarize_upgrade.py` "
+        "`scripts/record upgrade itself import` makes these runs, and `scripts/summarize_upgrade.py` "
         "prints this page."
     )
-    print("\n\n".join(["# Upgrade checks on a GPU", origin, *upgrade(folder), *itself(folder)]))
+    blocks = [*upgrade(folder), *itself(folder), *imported(folder)]
+    print("\n\n".join(["# Upgrade checks on a GPU", origin, *blocks]))
     return 0
 
 

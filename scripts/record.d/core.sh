@@ -86,10 +86,6 @@ part_triage() {
     reproduce range public-softmax-very-negative --kernel cudnn/fast
 }
 
-part_bench() {
-    keep bench bench "$root/bench/times.json"
-}
-
 # A seed changes the inputs and not the conditions, so a few repeats are enough here. Naming the
 # checks leaves out only the timing.
 part_seeds() {

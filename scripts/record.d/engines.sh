@@ -46,14 +46,9 @@ part_engines_attention() {
     on_both attention run --backend cudnn --tier full --filter 'public-attention-*'
 }
 
-part_engines_bench() {
-    keep contraction bench "$root/bench/contraction.json" --backend cuda,cudnn --tier full
-}
-
 part_engines() {
     part_engines_varying
     part_engines_attention
-    part_engines_bench
     part_engines_this
     if [[ -n ${OTHER_CUDNN-} ]]; then
         part_engines_other

@@ -8,7 +8,7 @@ part_import() {
         "${PYTHON:-python3}" "$root/scripts/record.d/import_workload.py" >"$runs/import-log.txt" 2>&1
     echo "the workload: exit $?, $(wc -c <"$log") bytes of log" >>"$runs/import-log.txt"
     if "$samebits" import cudnn-log "$log" --out "$cases" 2>>"$runs/import-log.txt"; then
-        keep import run "$cases"
+        keep import run "$cases" --tier full
     fi
     rm -f "$log"
     cat "$runs/import-log.txt" >&2

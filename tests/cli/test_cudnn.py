@@ -50,6 +50,9 @@ def test_a_setting_beyond_the_cap_can_be_named_in_the_smoke_tier(stand_in):
 
 
 def summarize(sb, *reports, options=()):
+    totals = {"pass": 1200, "fail": 1, "known": 2, "unsupported": 3}
+    head = {"cases": {"tier": "full", "run": 9}, "summary": totals, "seconds": 4, "exit": 1}
+    reports = [head | r if isinstance(r, dict) else r for r in reports]
     names = [sb.write(f"{i}.json", content) for i, content in enumerate(reports)]
     command = [sys.executable, "-B", sb.root / "scripts/summarize_engines.py", *options, *names]
     return subprocess.run(command, cwd=sb.folder, capture_output=True, text=True, check=False)
@@ -73,6 +76,7 @@ def test_the_page_tells_kept_promises_from_broken_ones(sb):
     newer = report(result(one_query, op="attention_backward"), environment={"cudnn": "9.19.0"})
     page = summarize(sb, first, newer, options=["--note", "By the way."]).stdout
     old, new = page.split("cuDNN 9.19.0")
+    assert "| full | `cuda`, `cudnn` | 9 | 1,200 | 1 | 2 | 3 | 4 | 1 |" in old
     assert "\n\nBy the way.\n\n" in old
     assert "| **labelled deterministic, seen to vary** (`unknown`) | engine 5: 1 of 2 |" in old
     assert "| `conv` | varies, as documented | `algo0`: 1 of 1; `default`: 1 of 1 |" in old
@@ -86,16 +90,6 @@ def test_the_page_tells_kept_promises_from_broken_ones(sb):
     assert "one-query` | **wrong** on `default`" in old
     assert "one-query` | not reproduced on `default`" in new
     assert "None was found." in new
-
-
-def test_speed_is_set_against_plain_f32_alone(sb):
-    times = report(
-        result(kernel="cuda/tiles", milliseconds=4),
-        result(kernel="cudnn/gemm", milliseconds=3),
-        result(kernel="cudnn/winograd", milliseconds=1, precision=["winograd"]),
-        command="bench",
-    )
-    assert "| `a` | 4 | 3 | `gemm` | 0.75 |" in summarize(sb, times).stdout
 
 
 @pytest.mark.parametrize("content", ["{", "[]", report(declined())])

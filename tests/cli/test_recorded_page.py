@@ -53,12 +53,11 @@ def test_the_seeds_are_described_as_they_were_run(sb):
     assert "2 jobs passed, 0 were known and 0 failed. 2 runs exited 0." in text
 
 
-def test_a_row_that_we_did_not_time_stays_in_the_speed_table(sb):
-    bench = run_of(
-        result("a", "cuda/rows", milliseconds=2.0, copy_milliseconds=1.0),
-        result("a", "cudnn/fast", milliseconds=3.0),
-        result("b", "cudnn/fast", milliseconds=4.0),
+def test_a_specimen_that_passed_is_not_counted_as_caught(sb):
+    caught = [finding(cause="dropped_tail")]
+    teeth = run_of(
+        result("long/f32", "specimen_cuda/dropped_tail", findings=caught),
+        result("long/f16", "specimen_cuda/dropped_tail"),
+        declined("long/f64", "specimen_cuda/dropped_tail"),
     )
-    text = page(sb, {"bench": bench})
-    assert "| a | 1.0 | 2.0 | 3.0 | 1.50 |" in text
-    assert "| b |  | did not run | 4.0 |  |" in text
+    assert "| dropped_tail | long | 1 of 2 | dropped_tail (1) |" in page(sb, {"teeth": teeth})
