@@ -95,7 +95,7 @@ static inline double moderate_exp(double x) {
     return sb_f64_from_bits(sb_f64_bits(near_one) + (sb_f64_bits(rounded) << 52));
 }
 
-SB_VECTORISED void sb_exps_below(double max, const double *x, int64_t count, double *to) {
+SB_WIDELY_VECTORISED void sb_exps_below(double max, const double *x, int64_t count, double *to) {
     int64_t moderate = 0;
 #pragma omp simd reduction(+ : moderate)
     for (int64_t i = 0; i < count; i++) {

@@ -11,12 +11,15 @@
 enum { SB_LANES = 4 };
 
 /* Compiles a function, with all that it calls in its file, both for any x86-64 and for AVX2. The
- * loader chooses. */
+ * loader chooses. SB_WIDELY_VECTORISED adds AVX-512, which takes time to build and pays only in
+ * long loops of independent arithmetic. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) &&                            \
     !defined(__SANITIZE_THREAD__)
 #define SB_VECTORISED __attribute__((flatten, target_clones("avx2", "default")))
+#define SB_WIDELY_VECTORISED __attribute__((flatten, target_clones("avx512f", "avx2", "default")))
 #else
 #define SB_VECTORISED __attribute__((flatten))
+#define SB_WIDELY_VECTORISED SB_VECTORISED
 #endif
 
 /* `which ? a : b`, in a form that the compiler cannot turn into a branch. */

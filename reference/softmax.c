@@ -176,7 +176,7 @@ sb_estimate sb_probability(const sb_softmax *row, int64_t j) {
                          .summing = row->summing};
 }
 
-SB_VECTORISED void sb_set_probabilities(const sb_softmax *row, sb_truth *truth) {
+SB_WIDELY_VECTORISED void sb_set_probabilities(const sb_softmax *row, sb_truth *truth) {
     const sb_rows *rows = &row->job->rows;
     if (row->wide_exps != NULL || isnan(row->sum) || !sb_is_adjacent(rows)) {
         for (int64_t j = 0; j < rows->length; j++) {

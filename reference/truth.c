@@ -213,8 +213,9 @@ static void merge(sb_comparison *all, const sb_comparison *part) {
 
 /* Gives each element its share where none of the rules for special values applies, and otherwise
  * INFINITY. Returns how many get more than `limit`. */
-SB_VECTORISED static int64_t find_plain_shares(const yardstick *shared, int64_t first, int count,
-                                               const double *got, double limit, double *shares) {
+SB_WIDELY_VECTORISED static int64_t find_plain_shares(const yardstick *shared, int64_t first,
+                                                      int count, const double *got, double limit,
+                                                      double *shares) {
     static const double zeros[BLOCK];
     const yardstick y = *shared;
     const double *values = y.truth->value + first;

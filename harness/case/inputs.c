@@ -1,11 +1,9 @@
 #include "harness/case/inputs.h"
 
+#include "harness/case/bits.h"
 #include "harness/case/draw.h"
 
 #include <stdlib.h>
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
 
 /* Elements made at a time, and the least that are worth threads. */
 enum { CHUNK = 512, PARALLEL_FROM = 1 << 17 };
@@ -69,80 +67,37 @@ static double draw(const recipe *r, sb_dtype dtype, uint64_t bits) {
 static void draw_normals(const recipe *r, const uint64_t *bits, int count, double *values) {
     const double mean = r->a;
     const double std = r->b;
-    double centred[CHUNK];
-#pragma omp simd
-    for (int i = 0; i < count; i++) {
-        centred[i] = sb_draw_centred(bits[i]);
-        values[i] = mean + std * sb_normal_middle(centred[i]);
-    }
     int tails[CHUNK];
+    uint64_t tail_bits[CHUNK];
     int tail_count = 0;
-    for (int i = 0; i < count; i++) {
-        tails[tail_count] = i;
-        tail_count += sb_is_in_tail(centred[i]);
+    for (int first = 0; first < count; first += 64) {
+        const int64_t length = count - first < 64 ? count - first : 64;
+        uint64_t in_tail = 0; /* a bit for each element */
+#pragma omp simd reduction(| : in_tail)
+        for (int64_t i = 0; i < length; i++) {
+            double centred = sb_draw_centred(bits[first + i]);
+            values[first + i] = mean + std * sb_normal_middle(centred);
+            in_tail |= (uint64_t)sb_is_in_tail(centred) << i;
+        }
+        for (; in_tail != 0; in_tail &= in_tail - 1) {
+            const int i = first + __builtin_ctzll(in_tail);
+            tails[tail_count] = i;
+            tail_bits[tail_count++] = bits[i];
+        }
     }
-    double *far = centred;
+    double far[CHUNK];
 #pragma omp simd
     for (int i = 0; i < tail_count; i++) {
-        far[i] = mean + std * sb_normal_tail(bits[tails[i]]);
+        far[i] = mean + std * sb_normal_tail(tail_bits[i]);
     }
     for (int i = 0; i < tail_count; i++) {
         values[tails[i]] = far[i];
     }
 }
 
-#ifdef __x86_64__
-/* sb_philox on several sets of four blocks, each word in the low half of a 64-bit lane. */
-enum { SETS = 2, WIDE_DRAW = 8 * SETS };
-__attribute__((target("avx2"))) static void draw_bits_avx2(const recipe *r, int64_t block,
-                                                           uint64_t *bits) {
-    __m256i c[SETS][4];
-#pragma GCC unroll 4
-    for (int s = 0; s < SETS; s++, block += 4) {
-        c[s][0] = _mm256_add_epi64(_mm256_set1_epi64x(block), _mm256_setr_epi64x(0, 2, 1, 3));
-        c[s][1] = _mm256_srli_epi64(c[s][0], 32);
-        c[s][2] = _mm256_set1_epi64x((int64_t)r->stream);
-        c[s][3] = _mm256_srli_epi64(c[s][2], 32);
-    }
-    __m256i key_low = _mm256_set1_epi64x((int64_t)r->seed);
-    __m256i key_high = _mm256_srli_epi64(key_low, 32);
-#pragma GCC unroll 10
-    for (int round = 0; round < 10; round++) {
-#pragma GCC unroll 4
-        for (int s = 0; s < SETS; s++) {
-            __m256i first = _mm256_mul_epu32(c[s][0], _mm256_set1_epi64x(0xD2511F53));
-            __m256i second = _mm256_mul_epu32(c[s][2], _mm256_set1_epi64x(0xCD9E8D57));
-            c[s][0] = _mm256_srli_epi64(second, 32) ^ c[s][1] ^ key_low;
-            c[s][1] = second;
-            c[s][2] = _mm256_srli_epi64(first, 32) ^ c[s][3] ^ key_high;
-            c[s][3] = first;
-        }
-        key_low = _mm256_add_epi64(key_low, _mm256_set1_epi64x(0x9E3779B9));
-        key_high = _mm256_add_epi64(key_high, _mm256_set1_epi64x(0xBB67AE85));
-    }
-#pragma GCC unroll 4
-    for (int s = 0; s < SETS; s++, bits += 8) {
-        __m256i even = _mm256_blend_epi32(c[s][0], _mm256_slli_epi64(c[s][1], 32), 0xAA);
-        __m256i odd = _mm256_blend_epi32(c[s][2], _mm256_slli_epi64(c[s][3], 32), 0xAA);
-        _mm256_storeu_si256((__m256i *)bits, _mm256_unpacklo_epi64(even, odd));
-        _mm256_storeu_si256((__m256i *)bits + 1, _mm256_unpackhi_epi64(even, odd));
-    }
-}
-#endif
-
 static void draw_chunk(const recipe *r, sb_dtype dtype, int64_t first, int count, double *values) {
     uint64_t bits[CHUNK];
-    int drawn = 0;
-#ifdef __x86_64__
-    for (; drawn + WIDE_DRAW <= count && __builtin_cpu_supports("avx2"); drawn += WIDE_DRAW) {
-        draw_bits_avx2(r, (first + drawn) / 2, bits + drawn);
-    }
-#endif
-    for (; drawn < count; drawn += 2) {
-        sb_philox_block block = sb_philox(r->seed, r->stream, (uint64_t)(first + drawn) / 2);
-        bits[drawn] = sb_draw_bits(block, 0);
-        bits[drawn + 1] = sb_draw_bits(block, 1);
-    }
+    sb_draw_blocks(r->seed, r->stream, first / 2, (count + 1) / 2, bits);
     if (r->fill == SB_FILL_NORMAL) {
         draw_normals(r, bits, count, values);
         return;
@@ -152,7 +107,7 @@ static void draw_chunk(const recipe *r, sb_dtype dtype, int64_t first, int count
     }
 }
 
-SB_VECTORISED static void fill_chunk(const recipe *r, sb_array *array, int64_t first) {
+SB_WIDELY_VECTORISED static void fill_chunk(const recipe *r, sb_array *array, int64_t first) {
     int count = array->count - first < CHUNK ? (int)(array->count - first) : CHUNK;
     double values[CHUNK];
     if (r->fill == SB_FILL_CONSTANT || r->fill == SB_FILL_RAMP) {

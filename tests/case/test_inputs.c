@@ -1,3 +1,4 @@
+#include "harness/case/bits.h"
 #include "harness/case/draw.h"
 #include "tests/case/support.h"
 
@@ -64,6 +65,41 @@ Test(inputs, an_element_comes_from_its_own_philox_words_on_any_number_of_threads
             wrong += sb_at(&x, i) != sb_draw_normal(bits);
         }
         cr_expect_eq(wrong, 0);
+        sb_array_free(&x);
+    }
+}
+
+/* These counts reach each vector width that the processor has, with every remainder. */
+Test(inputs, blocks_drawn_together_are_those_drawn_singly) {
+    enum { MOST = 100 };
+    const uint64_t seed = 0xFEDCBA9876543210U;
+    const uint64_t stream = sb_draw_stream("x");
+    static const int64_t firsts[] = {0, 3, (1LL << 32) - 37, (1LL << 61) + 5};
+    for (size_t f = 0; f < SB_COUNT(firsts); f++) {
+        for (int64_t count = 0; count < MOST; count++) {
+            uint64_t got[2 * MOST] = {0};
+            uint64_t expected[2 * MOST] = {0};
+            sb_draw_blocks(seed, stream, firsts[f], count, got);
+            for (int64_t i = 0; i < 2 * count; i++) {
+                sb_philox_block block = sb_philox(seed, stream, (uint64_t)(firsts[f] + i / 2));
+                expected[i] = sb_draw_bits(block, i);
+            }
+            cr_assert_arr_eq(got, expected, sizeof got, "%ld from %ld", (long)count,
+                             (long)firsts[f]);
+        }
+    }
+}
+
+Test(inputs, normals_of_any_count_are_those_drawn_singly) {
+    const uint64_t stream = sb_draw_stream("x");
+    for (int64_t count = 1; count <= 600; count++) {
+        sb_array x = generate_x("f64", count, "{'mean': 3, 'std': 0.7}");
+        int64_t wrong = 0;
+        for (int64_t i = 0; i < count; i++) {
+            sb_philox_block block = sb_philox(0xFEDCBA9876543210U, stream, (uint64_t)i / 2);
+            wrong += sb_at(&x, i) != 3 + 0.7 * sb_draw_normal(sb_draw_bits(block, i));
+        }
+        cr_assert_eq(wrong, 0, "of %ld", (long)count);
         sb_array_free(&x);
     }
 }
