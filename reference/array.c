@@ -103,6 +103,16 @@ static inline void read_as(sb_dtype dtype, const void *data, int64_t first, int6
     }
 }
 
+/* Most callers work on one run of elements and then read the next, which can arrive meanwhile. */
+static inline void prefetch_run(const sb_array *array, int64_t first, int64_t count) {
+    enum { CACHE_LINE = 64, MOST_BYTES = 4096 };
+    const int64_t size = sb_dtype_size(array->dtype);
+    const int64_t bytes = (count < array->count - first ? count : array->count - first) * size;
+    for (int64_t i = 0; i < bytes && i < MOST_BYTES; i += CACHE_LINE) {
+        __builtin_prefetch((const char *)array->data + first * size + i);
+    }
+}
+
 /* A constant dtype takes the choice out of the loop. */
 SB_VECTORISED void sb_array_read(const sb_array *array, int64_t first, int64_t step, int64_t count,
                                  double *to) {
@@ -118,6 +128,9 @@ SB_VECTORISED void sb_array_read(const sb_array *array, int64_t first, int64_t s
         break;
     default:
         read_as(array->dtype, array->data, first, step, count, to);
+    }
+    if (step == 1) {
+        prefetch_run(array, first + count, count);
     }
 }
 

@@ -61,6 +61,18 @@ static inline void sb_truth_set(sb_truth *truth, int64_t index, const sb_estimat
     }
 }
 
+/* Brings a run of a computed truth near the processor, ahead of writing it. Unless this is
+ * inlined early, GCC finds that it has no effect and drops the call. */
+static inline __attribute__((always_inline)) void sb_truth_prefetch(const sb_truth *truth,
+                                                                    int64_t first, int64_t count) {
+    enum { PER_LINE = 8, TO_WRITE = 1, SECOND_LEVEL = 2 };
+    for (int64_t i = first; i < first + count; i += PER_LINE) {
+        __builtin_prefetch(truth->value + i, TO_WRITE, SECOND_LEVEL);
+        __builtin_prefetch(truth->worst + i, TO_WRITE, SECOND_LEVEL);
+        __builtin_prefetch(truth->typical + i, TO_WRITE, SECOND_LEVEL);
+    }
+}
+
 /* A product of error sizes, in which 0 outranks the infinity of a size beyond f64's range. */
 static inline double sb_times(double a, double b) {
     return a == 0 || b == 0 ? 0 : a * b;

@@ -124,6 +124,20 @@ static double largest_of(const double *x, int64_t count) {
     return largest;
 }
 
+/* The exps need no memory beyond the cache, and writing a truth needs little else, so the row's
+ * place in the truth is fetched between them. Of a long row, only what will stay cached. */
+static void exps_while_fetching(const sb_softmax *row, double *exps) {
+    enum { STRIP = 64, MOST_FETCHED = 8192 };
+    const sb_truth *truth = row->job->prefetched;
+    const int64_t n = row->job->rows.length;
+    int64_t j = 0;
+    for (; truth != NULL && j + STRIP <= n && j < MOST_FETCHED; j += STRIP) {
+        sb_truth_prefetch(truth, row->start + j, STRIP);
+        sb_exps_below(row->max, row->x + j, STRIP, exps + j);
+    }
+    sb_exps_below(row->max, row->x + j, n - j, exps + j);
+}
+
 /* Returns the sum of the exps. */
 static sb_sum exponentiate(sb_softmax *row, double *exps, sb_real *wide) {
     const int64_t n = row->job->rows.length;
@@ -138,7 +152,7 @@ static sb_sum exponentiate(sb_softmax *row, double *exps, sb_real *wide) {
         }
         return sum;
     }
-    sb_exps_below(row->max, row->x, n, exps);
+    exps_while_fetching(row, exps);
     sb_sum_add_all(&sum, exps, n);
     return sum;
 }
@@ -306,6 +320,7 @@ static bool evaluate_rows(sb_eval *eval, sb_task *task) {
     bool backward = eval->spec->op->forward != NULL;
     const sb_truth *truth = backward ? sb_truth_start(eval, DX, SB_COMPUTED_FROM_SAVED)
                                      : sb_truth_start(eval, Y, SB_COMPUTED);
+    job.prefetched = sb_is_adjacent(&job.rows) ? truth : NULL;
     return truth != NULL && (truth->count == 0 || sb_for_each(task, &job, job.rows.count,
                                                               truth->count, job.scratch_bytes));
 }

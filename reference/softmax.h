@@ -11,7 +11,8 @@ typedef struct {
     sb_rows rows;
     sb_arithmetic arithmetic;
     sb_format_limits storage;
-    size_t scratch_bytes; /* that sb_softmax_row needs */
+    size_t scratch_bytes;       /* that sb_softmax_row needs */
+    const sb_truth *prefetched; /* if not NULL, each row is about to write a run of this */
 } sb_softmax_job;
 
 typedef struct {

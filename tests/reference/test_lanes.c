@@ -35,6 +35,21 @@ Test(lanes, exps_are_within_two_ulps) {
     cr_expect(got[0] == 1 && got[1] == 0 && isnan(got[2]) && got[3] == exp(-740) && got[4] == 0);
 }
 
+Test(lanes, an_exp_does_not_depend_on_its_place_in_a_vector) {
+    enum { N = 70 };
+    double x[N];
+    double single[N];
+    for (int i = 0; i < N; i++) {
+        x[i] = -0.151 * i * i;
+        sb_exps_below(0.3, x + i, 1, single + i);
+    }
+    for (int count = 1; count <= N; count++) {
+        double got[N];
+        sb_exps_below(0.3, x, count, got);
+        cr_assert_arr_eq(got, single, (size_t)count * sizeof *got, "%d", count);
+    }
+}
+
 Test(lanes, writing_rounds_as_one_store_does) {
     static const sb_dtype dtypes[] = {SB_F16, SB_BF16};
     for (size_t d = 0; d < COUNT(dtypes); d++) {
@@ -94,6 +109,7 @@ Test(lanes, double_gives_the_truth_that_long_double_does) {
         "conv_backward_data 2,3,9,7 out_channels=70 kernel=3 pads=1 stride=2",
         "conv_backward_filter 3,2,19,17 out_channels=5 kernel=3 pads=2",
         "softmax 40,1031",
+        "softmax 9,8300",
         "softmax_backward 5,67,9 dims=1",
         "log_softmax 40,259",
         "layer_norm_backward 40,517",
