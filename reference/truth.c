@@ -17,7 +17,8 @@ static int64_t least(int64_t a, int64_t b) {
 }
 
 SB_VECTORISED static int count_of(sb_summing kind, const uint8_t *summing, int count) {
-    int found = 0;
+    _Static_assert(PORTION <= UINT16_MAX, "a portion is counted in 16-bit lanes");
+    uint16_t found = 0;
 #pragma omp simd reduction(+ : found)
     for (int i = 0; i < count; i++) {
         found += summing[i] == (uint8_t)kind;
