@@ -213,6 +213,19 @@ static bool shown_case_fits(const cJSON *rule, const cJSON *finding, const char 
     return fits;
 }
 
+/* The first rule gives the reason, but a user's own outranks a shipped one. */
+static void excuse(cJSON *finding, const sb_rule *rule) {
+    if (sb_get(finding, "known") != NULL &&
+        (rule->shipped || !sb_get_flag(finding, "shipped_rule"))) {
+        return;
+    }
+    sb_set_string(finding, "known", sb_get_string(rule->fields, "reason"));
+    cJSON_DeleteItemFromObjectCaseSensitive(finding, "shipped_rule");
+    if (rule->shipped) {
+        sb_set_flag(finding, "shipped_rule", true);
+    }
+}
+
 static void apply_rule(sb_rule *rule, cJSON *result, const char *case_json) {
     cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
@@ -220,9 +233,7 @@ static void apply_rule(sb_rule *rule, cJSON *result, const char *case_json) {
             plan_fits(rule->fields, result, finding) &&
             shown_case_fits(rule->fields, finding, case_json)) {
             rule->matches++;
-            if (sb_get(finding, "known") == NULL) {
-                sb_set_string(finding, "known", sb_get_string(rule->fields, "reason"));
-            }
+            excuse(finding, rule);
         }
     }
 }

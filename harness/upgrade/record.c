@@ -9,7 +9,7 @@
 /* A median of fewer runs says little. */
 enum { FEWEST_TIMED_RUNS = 5 };
 
-static unsigned fault_of(const cJSON *finding) {
+unsigned sb_fault_of(const cJSON *finding) {
     static const struct {
         const char *kind;
         unsigned fault;
@@ -55,7 +55,7 @@ static void read_verdict(sb_record *record, const cJSON *result) {
     const cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         bool excused = !record->failed || sb_get(finding, "known") != NULL;
-        *(excused ? &record->excused : &record->faults) |= (uint16_t)fault_of(finding);
+        *(excused ? &record->excused : &record->faults) |= (uint16_t)sb_fault_of(finding);
     }
     if (record->failed && !record->faults && !record->excused) {
         record->faults = SB_FAULT_OTHER;
@@ -111,7 +111,7 @@ const cJSON *sb_finding_among(const cJSON *result, unsigned faults) {
     const cJSON *excused = NULL;
     const cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
-        if (fault_of(finding) & faults) {
+        if (sb_fault_of(finding) & faults) {
             if (sb_get(finding, "known") == NULL) {
                 return finding;
             }

@@ -45,6 +45,7 @@ typedef struct {
 /* False if a result cannot be read back. The caller frees the items in any event. */
 bool sb_read_records(const sb_report *report, sb_table *names, sb_records *records);
 
+unsigned sb_fault_of(const cJSON *finding);
 /* The faults for which it failed: under --strict, those may be excused ones. */
 unsigned sb_failing_faults(const sb_record *record);
 /* The first finding that is of one of these kinds, an unexcused one if possible; or NULL. */

@@ -39,6 +39,37 @@ def test_a_known_race_may_come_and_go(diff, quiet, racing):
     assert diff([racing], [quiet], STRICTEST, code=0).classes == ["same"]
 
 
+SHIPPED = {"known": "the vendor's fault", "shipped_rule": True}
+WRONG_AS_SHIPPED = {"findings": [finding(**SHIPPED)]}
+ENGINE = {"kernel": "cudnn/engine3", "launched": ["tiled"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        (result(), result(**WRONG_AS_SHIPPED), "newly_wrong"),
+        (result(), result(findings=[finding("error", **SHIPPED)]), "newly_crashing"),
+        (
+            result(promises=[], findings=[race(40, **EXCUSED)]),
+            result(promises=[], **WRONG_AS_SHIPPED),
+            "newly_wrong",
+        ),
+        (result(**ENGINE), result(**ENGINE, **WRONG_AS_SHIPPED), "newly_wrong"),
+        (
+            result(**ENGINE | {"launched": ["x"]}),
+            result(**ENGINE, **WRONG_AS_SHIPPED),
+            "newly_known",
+        ),
+        (result(), result(findings=[finding(known="our ticket")]), "newly_known"),
+        (result(**WRONG_AS_SHIPPED), result(**WRONG_AS_SHIPPED), "same"),
+        (result(), result(findings=[race(2, **SHIPPED), finding(**SHIPPED)]), "same"),
+    ],
+)
+def test_a_shipped_rule_does_not_hide_a_regression(diff, old, new, change):
+    code = int(change in ("newly_wrong", "newly_crashing"))
+    assert diff([old], [new], code=code).classes == [change]
+
+
 def test_a_kernel_with_no_promise_is_still_held_to_correctness(diff):
     wrong = result(promises=[], findings=[race(40, **EXCUSED), finding()])
     assert diff([result(promises=[])], [wrong], code=1).classes == ["newly_wrong"]

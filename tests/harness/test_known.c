@@ -94,6 +94,34 @@ Test(known, a_related_case_is_matched_on_its_own_parameters) {
 
 /* The file holds one job for each way in which cuDNN 9.14 failed on an H200, cut down to what rules
  * look at. Those with the status "fail" have no rule, and must not slip under another fault's. */
+/* A job that names no cuDNN version ran under 9.14. */
+static void set_status_of(const cJSON *job, sb_known *known) {
+    cJSON *environment = cJSON_CreateObject();
+    sb_set_string(environment, "cudnn",
+                  sb_get(job, "cudnn") ? sb_get_string(job, "cudnn") : "9.14.0");
+    char *c = sb_json_text(sb_get(job, "case"));
+    sb_set_status(sb_get(job, "result"), c, known, environment, false);
+    free(c);
+    cJSON_Delete(environment);
+}
+
+Test(known, a_finding_says_if_only_a_shipped_rule_excuses_it) {
+    sb_known known = {0};
+    sb_text errors = {0};
+    for (int shipped = 1; shipped >= 0; shipped--) {
+        cr_assert(sb_known_load(&known, ROOT "/cases/known/cudnn.json", shipped, &errors));
+        sb_mistakes mistakes = {0};
+        cJSON *jobs = sb_json_read(ROOT "/tests/harness/cudnn_findings.json", 1 << 20, &mistakes);
+        set_status_of(jobs->child, &known);
+        const cJSON *finding = sb_get(sb_get(jobs->child, "result"), "findings")->child;
+        cr_expect_not_null(sb_get(finding, "known"));
+        cr_expect_eq(sb_get_flag(finding, "shipped_rule"), shipped);
+        cJSON_Delete(jobs);
+        sb_mistakes_free(&mistakes);
+    }
+    sb_known_free(&known);
+}
+
 Test(known, the_shipped_rules_excuse_just_the_confirmed_faults_of_cudnn) {
     sb_known known = {0};
     sb_text errors = {0};
@@ -101,17 +129,13 @@ Test(known, the_shipped_rules_excuse_just_the_confirmed_faults_of_cudnn) {
     sb_mistakes mistakes = {0};
     cJSON *jobs = sb_json_read(ROOT "/tests/harness/cudnn_findings.json", 1 << 20, &mistakes);
     cr_assert_gt(cJSON_GetArraySize(jobs), 0);
-    cJSON *environment = cJSON_Parse("{\"cudnn\": \"9.14.0\"}");
     const cJSON *job;
     cJSON_ArrayForEach(job, jobs) {
-        char *c = sb_json_text(sb_get(job, "case"));
         cJSON *result = sb_get(job, "result");
-        sb_set_status(result, c, &known, environment, false);
+        set_status_of(job, &known);
         cr_expect_str_eq(sb_get_string(result, "status"), sb_get_string(job, "status"), "%s on %s",
                          sb_get_string(result, "kernel"), sb_get_string(result, "case"));
-        free(c);
     }
-    cJSON_Delete(environment);
     cJSON_Delete(jobs);
     sb_mistakes_free(&mistakes);
     sb_known_free(&known);
