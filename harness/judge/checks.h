@@ -33,7 +33,7 @@ void sb_profile(sb_job *job); /* profile.c */
 void sb_name_launches(sb_job *job);
 
 /* Takes a step that keeps a GPU busy and leaves the first run's outputs alone, while other threads
- * find their digests and the truth (meanwhile.c). */
+ * find their digests and their shares of the bound (meanwhile.c). */
 sb_status sb_with_host_work(sb_check_fn *on_gpu, sb_job *job, sb_message *why);
 /* Fills in what job->digests lacks. */
 void sb_take_digests(sb_job *job);

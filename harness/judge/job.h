@@ -16,7 +16,9 @@ typedef struct {
     sb_plan plan;         /* with the promises that the case requires added */
     cJSON *failure_facts; /* the plan's, kept until the verdict is in */
     sb_outcome outcome;
-    sb_digest digests[SB_MAX_TENSORS]; /* of the first run's outputs */
+    sb_digest digests[SB_MAX_TENSORS];   /* of the first run's outputs */
+    double first_shares[SB_MAX_TENSORS]; /* their largest shares of the bound, if found ahead */
+    bool has_first_shares;
     bool slow; /* thrift has cut its repeats short, and spares it timing and larger sizes */
 
     const sb_eval *truth; /* the fixture's, or own_truth */

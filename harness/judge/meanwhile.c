@@ -24,11 +24,23 @@ static void *take_digests(void *job) {
     return NULL;
 }
 
-/* If it fails, the job asks again later and reports that. */
-static void *find_truth(void *fixture) {
+/* If the truth cannot be had, the job asks again later and reports that. */
+static void *compare_first_run(void *context) {
+    sb_job *job = context;
+    sb_fixture *fixture = job->fixture;
     fesetenv(FE_DFL_ENV);
     sb_message ignored;
-    sb_fixture_evaluate(fixture, &ignored);
+    if (!fixture->has_truth && sb_fixture_evaluate(fixture, &ignored) != SB_OK) {
+        return NULL;
+    }
+    for (int t = 0; t < SB_MAX_TENSORS; t++) {
+        const sb_array *output = &job->outcome.first.at[t];
+        if (output->data != NULL) {
+            job->first_shares[t] =
+                sb_compare(&fixture->eval, t, output, sb_job_standard(job)).share;
+        }
+    }
+    job->has_first_shares = true;
     return NULL;
 }
 
@@ -38,11 +50,11 @@ sb_status sb_with_host_work(sb_check_fn *on_gpu, sb_job *job, sb_message *why) {
         return on_gpu(job, why);
     }
     /* Samples are cases of their own, which only the worker's main thread may make. */
-    bool needs_truth = !fixture->has_truth && !sb_mask_is_own(job) && !sb_is_sampled(fixture);
+    bool comparable = !sb_mask_is_own(job) && !sb_is_sampled(fixture);
     pthread_t threads[2];
     int count = 0;
     count += pthread_create(&threads[count], NULL, take_digests, job) == 0;
-    count += needs_truth && pthread_create(&threads[count], NULL, find_truth, fixture) == 0;
+    count += comparable && pthread_create(&threads[count], NULL, compare_first_run, job) == 0;
     sb_status status = on_gpu(job, why);
     sb_site_yield(job->trial.site);
     while (count > 0) {

@@ -18,6 +18,7 @@ typedef struct {
     const sb_arrays *skip; /* may be NULL */
     const char *context;
     int64_t runs;
+    const double *low_shares; /* by tensor, if they are known already */
 } comparison;
 
 typedef struct {
@@ -182,7 +183,8 @@ static cJSON *compare_output(sb_job *job, const comparison *c, int t, double *sh
     if (low->data == NULL) {
         return NULL;
     }
-    double quick = sb_compare(c->truth, t, low, c->standard).share;
+    double quick =
+        c->low_shares ? c->low_shares[t] : sb_compare(c->truth, t, low, c->standard).share;
     if (c->high != c->low) {
         quick = fmax(quick, sb_compare(c->truth, t, &c->high->at[t], c->standard).share);
     }
@@ -257,6 +259,7 @@ sb_status sb_check_values(sb_job *job, sb_message *why) {
                     .high = outcome->varied ? &outcome->high : &outcome->first,
                     .skip = &job->unwritten,
                     .context = ""};
+    c.low_shares = job->has_first_shares && !outcome->varied ? job->first_shares : NULL;
     c.runs = runs_at_most_wrong(job, c.standard);
     sb_explanation explanation = sb_unexplained;
     bool explained = false;

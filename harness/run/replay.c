@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-/* Recording costs about as much as a few replays save. */
-enum { LEAST_GROUP = 4, LEAST_REPLAYS = 8 };
+/* With less, recording costs about as much as replaying saves. */
+enum { LEAST_GROUP = 4, LEAST_REPLAYS = 4 };
 
 typedef struct {
     sb_trial *trial;

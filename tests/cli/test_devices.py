@@ -68,7 +68,7 @@ def test_small_runs_share_their_passes(run):
 def test_only_the_core_checks_replay_runs(run):
     mock = {"code": 0, "MOCK_CHATTY": 0, "MOCK_RECORDING": 0}
     calm = run(*ONE_JOB[:-1], "core", **mock)
-    assert (passes(calm), calm.err.count("replaying")) == ([1, *[12] * 8, 3], 8)
+    assert (passes(calm), calm.err.count("replaying")) == ([1, 24, 24, 24, 24, 3], 4)
     assert calm.results[0]["runs"] == 100
     assert "replaying" not in run(*ONE_JOB, **mock).err
     assert "replaying" not in run(*ONE_JOB[:-1], "core", **mock, SAMEBITS_NO_CAPTURE=1).err
