@@ -181,9 +181,7 @@ def page(reports: list[Json], notes: list[str]) -> Iterator[str]:
         results = list(jobs.values())
         yield f"## {plain(name)}"
         yield f"cuDNN accepted {len(results):,} jobs, on {len({case for case, _ in jobs}):,} cases."
-        yield table(
-            ["tier", "backends", "cases", *STATUSES, "seconds", "exit"], map(outcome, runs)
-        )
+        yield table(["tier", "backends", "cases", *STATUSES, "seconds", "exit"], map(outcome, runs))
         yield from (f"Incomplete: {plain(line)}" for run in runs for line in run["incomplete"][:3])
         yield from repeatability(results)
         yield from faults(results)

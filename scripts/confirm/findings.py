@@ -150,6 +150,9 @@ class Trial:
             return "no-triage", words
         triage = json.loads(report.read_text())
         if not any(result["status"] == "fail" for result in triage["results"]):
+            excuses = [f["known"] for result in triage["results"] for f in result["findings"]]
+            if excuses:
+                return "known-in-triage", excuses[0]
             return "not-in-triage", "the kernel did not fail in a new process"
         self.kind = triage["shrinking"]["kind"]
         reproducer = triage.get("reproducer", {})
