@@ -166,6 +166,10 @@ void load() {
     check(cudaGetLastError());
 }
 
+void then(void (*done)(void *unused)) {
+    check(cudaLaunchHostFunc(gpu.stream, done, nullptr));
+}
+
 void start() {
     check(cudaEventRecord(gpu.started, gpu.stream));
 }
@@ -312,8 +316,8 @@ sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_messag
         clear(gpu.load_memory, LOAD_WORDS * sizeof(unsigned));
         delay(1); // proves that this build has code for this GPU
     }
-    *device = {gpu.stream,   allocate,  release, copy,        clear,  stage,
-               inspect,      true,      delay,   load,        start,  stop,
-               wait_for_all, available, capture, record_work, replay, allocate_locked};
+    *device = {gpu.stream, allocate, release,     copy,   clear,          stage, inspect,
+               true,       delay,    load,        then,   start,          stop,  wait_for_all,
+               available,  capture,  record_work, replay, allocate_locked};
     return wait_for_all(why);
 }

@@ -44,6 +44,9 @@ typedef struct {
     /* Starts a burst of unrelated work on another stream. */
     void (*load)(void);
 
+    /* Calls `done`, perhaps on another thread, once the stream gets here; not after an error. */
+    void (*then)(void (*done)(void *unused));
+
     /* A stopwatch in stream order. stop waits, and returns seconds. */
     void (*start)(void);
     double (*stop)(void);

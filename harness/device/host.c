@@ -100,6 +100,10 @@ static void delay(int microseconds) {
 static void load(void) {
 }
 
+static void then(void (*done)(void *unused)) {
+    done(NULL);
+}
+
 static double started_at;
 
 static void start(void) {
@@ -124,6 +128,7 @@ const sb_device *sb_host_device(void) {
                                    .inspect = inspect,
                                    .delay = delay,
                                    .load = load,
+                                   .then = then,
                                    .start = start,
                                    .stop = stop,
                                    .wait = wait_for_nothing,

@@ -32,9 +32,9 @@ void sb_profile(sb_job *job); /* profile.c */
 /* Only the second. */
 void sb_name_launches(sb_job *job);
 
-/* Takes a step that keeps a GPU busy and leaves the first run's outputs alone, while other threads
- * find their digests and their shares of the bound (meanwhile.c). */
-sb_status sb_with_host_work(sb_check_fn *on_gpu, sb_job *job, sb_message *why);
+/* If it pays, the first run's digests and shares of the bound are found while a GPU makes the
+ * trial's next runs (meanwhile.c). */
+void sb_work_during_next_runs(sb_job *job);
 /* Fills in what job->digests lacks. */
 void sb_take_digests(sb_job *job);
 

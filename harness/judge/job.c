@@ -71,7 +71,7 @@ static sb_status afford_runs(sb_job *job, int64_t *runs, sb_message *why) {
 
 /* A kernel that keeps finishing its runs has not hung, however many were asked for. So they stop
  * with time left to judge them. */
-static sb_status repeat(sb_job *job, sb_message *why) {
+static sb_status other_runs(sb_job *job, sb_message *why) {
     double timeout = sb_get_number(job->request, "timeout");
     sb_site_take_turn(job->trial.site); /* the wait is not the kernel's time */
     job->outcome.deadline = timeout > 0 ? sb_now() + 0.75 * timeout : 0;
@@ -79,16 +79,13 @@ static sb_status repeat(sb_job *job, sb_message *why) {
     int64_t runs = runs_wanted(job);
     sb_status status = afford_runs(job, &runs, why);
     if (status == SB_OK && job->outcome.runs < runs) {
+        sb_work_during_next_runs(job);
         status = sb_repeat_rest(&job->trial, runs, &job->outcome, why);
     }
     if (status == SB_OK && job->outcome.runs < runs) {
         sb_set_int(job->result, "runs_wanted", runs);
     }
     return status;
-}
-
-static sb_status other_runs(sb_job *job, sb_message *why) {
-    return sb_with_host_work(repeat, job, why);
 }
 
 static sb_status describe_outcome(sb_job *job, sb_message *why) {

@@ -1,14 +1,13 @@
-/* Host work that is done on other threads while a GPU repeats a large case. */
+/* Host work that is done while a GPU repeats a large case. */
 #include "harness/judge/checks.h"
 
 #include "harness/judge/mask.h"
 #include "harness/run/sample.h"
 
-#include <fenv.h>
 #include <pthread.h>
 
-/* In elements. Below this, starting the threads takes as long as the work. */
-enum { WORTH_THREADS = 1 << 20 };
+/* In elements. A smaller case does not make up for giving its turn away. */
+enum { LARGE = 1 << 20 };
 
 void sb_take_digests(sb_job *job) {
     for (int t = 0; t < SB_MAX_TENSORS; t++) {
@@ -24,14 +23,14 @@ static void *take_digests(void *job) {
     return NULL;
 }
 
-/* If the truth cannot be had, the job asks again later and reports that. */
-static void *compare_first_run(void *context) {
-    sb_job *job = context;
+/* If the truth cannot be had, the job asks again later and reports that. Making samples would
+ * touch the turn on the GPU, which is not this thread's to use just now. */
+static void compare_first_run(sb_job *job) {
     sb_fixture *fixture = job->fixture;
-    fesetenv(FE_DFL_ENV);
     sb_message ignored;
-    if (!fixture->has_truth && sb_fixture_evaluate(fixture, &ignored) != SB_OK) {
-        return NULL;
+    if (sb_mask_is_own(job) || sb_is_sampled(fixture) ||
+        (!fixture->has_truth && sb_fixture_evaluate(fixture, &ignored) != SB_OK)) {
+        return;
     }
     for (int t = 0; t < SB_MAX_TENSORS; t++) {
         const sb_array *output = &job->outcome.first.at[t];
@@ -41,24 +40,23 @@ static void *compare_first_run(void *context) {
         }
     }
     job->has_first_shares = true;
-    return NULL;
 }
 
-sb_status sb_with_host_work(sb_check_fn *on_gpu, sb_job *job, sb_message *why) {
-    sb_fixture *fixture = job->fixture;
-    if (job->subject->module->api->device == SB_HOST || sb_fixture_size(fixture) < WORTH_THREADS) {
-        return on_gpu(job, why);
+/* A digest takes one thread, so it goes beside the rest. */
+static void work(void *context) {
+    sb_job *job = context;
+    sb_reset_float_modes_after(job->subject->module);
+    pthread_t thread;
+    bool started = pthread_create(&thread, NULL, take_digests, job) == 0;
+    compare_first_run(job);
+    if (started) {
+        pthread_join(thread, NULL);
     }
-    /* Samples are cases of their own, which only the worker's main thread may make. */
-    bool comparable = !sb_mask_is_own(job) && !sb_is_sampled(fixture);
-    pthread_t threads[2];
-    int count = 0;
-    count += pthread_create(&threads[count], NULL, take_digests, job) == 0;
-    count += comparable && pthread_create(&threads[count], NULL, compare_first_run, job) == 0;
-    sb_status status = on_gpu(job, why);
-    sb_site_yield(job->trial.site);
-    while (count > 0) {
-        pthread_join(threads[--count], NULL);
+}
+
+void sb_work_during_next_runs(sb_job *job) {
+    if (job->subject->module->api->device != SB_HOST && sb_fixture_size(job->fixture) >= LARGE) {
+        job->trial.meanwhile = work;
+        job->trial.meanwhile_context = job;
     }
-    return status;
 }

@@ -41,7 +41,7 @@ void sb_fixture_free(sb_fixture *fixture);
  * whole. */
 sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why);
 sb_status sb_fixture_portable(sb_fixture *fixture, const sb_arrays **outputs, sb_message *why);
-/* Computes a truth that is still absent. Unless it is sampled, any one thread may do so. */
+/* Computes a truth that is still absent. Unless it is sampled, the turn is left alone. */
 sb_status sb_fixture_evaluate(sb_fixture *fixture, sb_message *why);
 
 /* Sets up derived->c, resolved, and any inputs that are not to be generated. SB_UNSUPPORTED means

@@ -87,6 +87,8 @@ void sb_site_download(sb_site *site, void *to, const void *from, size_t bytes);
  * Taking a turn that is already held costs nothing. The device must be idle to yield. */
 void sb_site_take_turn(const sb_site *site);
 void sb_site_yield(const sb_site *site);
+/* Yields once the queued work is done. Wait for the device before the turn is next used. */
+void sb_site_yield_when_idle(const sb_site *site);
 /* Marks both ends of a call that is mostly quick, but may load or compile code for seconds. If it
  * lasts, the turn is yielded meanwhile. */
 void sb_site_may_stall(const sb_site *site, bool may);

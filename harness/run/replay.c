@@ -26,7 +26,7 @@ static bool launch_group(void *context) {
 
 /* A recording would leave out the kernel's reset, and the allocations of a sanitizer's runs. */
 static bool can_replay(const sb_trial *trial) {
-    return trial->plan.capturable && trial->site->device.record != NULL &&
+    return trial->plan.capturable && trial->plan.replayable && trial->site->device.record != NULL &&
            trial->subject->kernel.reset == NULL && !trial->fixture->lab->exact_allocations &&
            getenv("SAMEBITS_NO_CAPTURE") == NULL;
 }

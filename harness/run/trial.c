@@ -302,6 +302,11 @@ sb_status sb_trial_run(sb_trial *trial, const sb_conditions *conditions, int cou
         size = group_size(trial, &conditions[i], count - i);
         status = queue_runs(trial, &conditions[i], size, fresh && i == 0, &trial->tallies[i], why);
     }
+    if (trial->meanwhile != NULL && status == SB_OK) {
+        sb_site_yield_when_idle(trial->site);
+        trial->meanwhile(trial->meanwhile_context);
+    }
+    trial->meanwhile = NULL;
     device->copy(&back, trial->floor.arena.damage, sizeof back.damage + tally_bytes);
     status = sb_trial_finish(trial, status, why);
     memcpy(trial->damage, back.damage, sizeof back.damage);

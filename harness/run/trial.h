@@ -40,6 +40,9 @@ typedef struct sb_trial {
     sb_plan plan;
     bool prepared;
     bool may_replay; /* the coming runs differ in poison and placement alone */
+    /* If set, it is called once, while the device works on the next batch of runs. */
+    void (*meanwhile)(void *context);
+    void *meanwhile_context;
     int64_t runs;
     double calls[SB_TIMED]; /* the host seconds of the latest calls of `run`, as a ring */
 

@@ -51,6 +51,17 @@ void sb_site_yield(const sb_site *site) {
     }
 }
 
+static void give_up_later(void *unused) {
+    (void)unused;
+    give_up();
+}
+
+void sb_site_yield_when_idle(const sb_site *site) {
+    if (site->shared) {
+        site->device.then(give_up_later);
+    }
+}
+
 static void *watch(void *unused) {
     for (;;) {
         usleep(WATCH_MICROSECONDS);

@@ -11,7 +11,7 @@ static inline sb_status sb_prepare_portable(const sb_kernel *kernel, const sb_pr
     (void)why;
     plan->promises = SB_RUN_TO_RUN | SB_BATCH_INVARIANT | SB_PORTABLE;
     plan->generator = SB_PHILOX_GENERATOR;
-    plan->capturable = 1;
+    plan->capturable = plan->replayable = 1;
     for (int i = 0; i < problem->tensor_count; i++) {
         if (problem->tensors[i].role == SB_OPTIONAL_OUTPUT) {
             plan->optional_outputs |= 1U << i;

@@ -72,6 +72,7 @@ def test_only_the_core_checks_replay_runs(run):
     assert calm.results[0]["runs"] == 100
     assert "replaying" not in run(*ONE_JOB, **mock).err
     assert "replaying" not in run(*ONE_JOB[:-1], "core", **mock, SAMEBITS_NO_CAPTURE=1).err
+    assert "replaying" not in run(*ONE_JOB[:-1], "core", **mock, CARD_UNREPLAYABLE=0).err
 
 
 def test_a_large_case_is_moved_in_pieces_and_judged_meanwhile(sb, run):

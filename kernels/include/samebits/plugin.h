@@ -164,9 +164,8 @@ typedef struct {
     uint32_t precision; /* SB_TF32_INPUTS and the rest; default none */
     /* For a CUDA backend: nonzero if `run` may be called while its stream is being captured into a
      * graph, which is how reports get the names of the launched kernels. Such a `run` does not
-     * synchronize, and changes no state that a later run needs: the graph may never be launched.
-     * With `--checks core` and no `reset`, a graph may instead be launched for many of the repeats.
-     * An error from a captured call is ignored. Default 0. */
+     * synchronize, and changes no state that a later run needs: the graph is never launched. An
+     * error from that call is ignored. Default 0. */
     uint32_t capturable;
     /* NULL, or the text of a JSON object, valid until release. The members `engine` and `errata`
      * become members of the job's result, and any others go under its `facts`. Those of
@@ -174,6 +173,10 @@ typedef struct {
     const char *facts;
     const char *failure_facts;
     sb_thrift thrift; /* default SB_ALL_RELATED */
+    /* Nonzero if, besides being capturable, a captured `run` may be launched any number of times
+     * in the place of calls. All its work is on the stream, and reads no host memory. `--checks
+     * core` then repeats small cases faster, unless the kernel has a `reset`. Default 0. */
+    uint32_t replayable;
 } sb_plan;
 
 typedef struct sb_kernel sb_kernel;

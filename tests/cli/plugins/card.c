@@ -5,6 +5,7 @@
  *   CARD_WAITS  waits until GPU 1 has run something
  *   CARD_MANY   has several variants, and says when a worker opens it
  *   CARD_MEETS  waits, in the first worker to run, until another has run something
+ *   CARD_UNREPLAYABLE  does not allow its runs to be replayed
  *   CARD_BUSY   declines the second shape seen, once another process has taken a long turn
  *
  * These name the one run, of the first shape seen, that does:
@@ -82,6 +83,7 @@ static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_
                          sb_message *why) {
     (void)kernel;
     plan->capturable = 1;
+    plan->replayable = !is_this_one("CARD_UNREPLAYABLE");
     static int plans;
     if (is_this_one("CARD_BUSY") && ++plans == 2) {
         lose_the_turn();
