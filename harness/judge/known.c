@@ -86,6 +86,13 @@ static bool case_fits(const cJSON *rule, const cJSON *c) {
     return fits;
 }
 
+/* `wanted` is a value, or {"from": NUMBER}. */
+static bool value_fits(const cJSON *wanted, const cJSON *actual) {
+    const cJSON *from = cJSON_IsObject(wanted) ? sb_get(wanted, "from") : NULL;
+    return from != NULL ? cJSON_GetNumberValue(actual) >= cJSON_GetNumberValue(from)
+                        : cJSON_Compare(wanted, actual, true) != 0;
+}
+
 /* The members of an object, such as the knobs, may be more than the rule names. */
 static bool engine_fits(const cJSON *wanted, const cJSON *engine) {
     bool fits = wanted == NULL || engine != NULL;
@@ -98,7 +105,7 @@ static bool engine_fits(const cJSON *wanted, const cJSON *engine) {
         }
         const cJSON *inner;
         cJSON_ArrayForEach(inner, member) {
-            fits &= cJSON_Compare(inner, sb_get(actual, inner->string), true) != 0;
+            fits &= value_fits(inner, sb_get(actual, inner->string));
         }
     }
     return fits;
@@ -215,14 +222,14 @@ static bool shown_case_fits(const cJSON *rule, const cJSON *finding, const char 
 
 /* The first rule gives the reason, but a user's own outranks a shipped one. */
 static void excuse(cJSON *finding, const sb_rule *rule) {
-    if (sb_get(finding, "known") != NULL &&
-        (rule->shipped || !sb_get_flag(finding, "shipped_rule"))) {
+    if (sb_get(finding, "known") != NULL && (rule->shipped || !sb_get(finding, "shipped_rule"))) {
         return;
     }
     sb_set_string(finding, "known", sb_get_string(rule->fields, "reason"));
     cJSON_DeleteItemFromObjectCaseSensitive(finding, "shipped_rule");
     if (rule->shipped) {
-        sb_set_flag(finding, "shipped_rule", true);
+        sb_set_string(finding, "shipped_rule",
+                      sb_get_flag(rule->fields, "intermittent") ? "intermittent" : "steady");
     }
 }
 

@@ -38,7 +38,9 @@ void sb_profile(sb_job *job) {
     if (!trial->prepared || trial->site->lost || job->outcome.runs == 0) {
         return;
     }
-    if (!job->troubled && !job->slow) {
+    /* OpenCL takes no turns, so on a GPU its time would include the other workers' kernels. */
+    bool timeable = strcmp(job->subject->module->api->name, "opencl") != 0;
+    if (timeable && !job->troubled && !job->slow) {
         sb_timing timing = sb_trial_timing(trial);
         if (timing.runs > 1) {
             cJSON *microseconds = sb_object_at(job->result, "microseconds");

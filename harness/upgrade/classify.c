@@ -103,11 +103,6 @@ static bool launches_others(const sb_pair *p) {
     return p->old->launched && p->new->launched && p->old->launched != p->new->launched;
 }
 
-static bool may_be_another_engine(const sb_pair *p) {
-    return sb_engine_suffix(p->new->kernel) != NULL &&
-           (p->old->launched == 0 || p->old->launched != p->new->launched);
-}
-
 static bool bits_moved(const sb_pair *p) {
     return p->old->steady && p->new->steady && p->old->bits != p->new->bits;
 }
@@ -120,8 +115,9 @@ static bool is_plainly_same(const sb_classifier *c, const sb_pair *p) {
     return c->other_version == NULL && old->case_digest == new->case_digest &&
            old->kernel == new->kernel && !old->failed && !new->failed &&
            old->unsupported == new->unsupported && old->outputs == new->outputs &&
-           old->promised == new->promised && (old->excused | ignored) == (new->excused | ignored) &&
-           !bits_moved(p) && !launches_others(p) && !is_slower(p);
+           old->promised == new->promised && old->spoiled == new->spoiled &&
+           (old->excused | ignored) == (new->excused | ignored) && !bits_moved(p) &&
+           !launches_others(p) && !is_slower(p);
 }
 
 static void classify_absent(const sb_classifier *c, const sb_pair *p, sb_change *change) {
@@ -257,8 +253,8 @@ static bool by_loss(sb_classifier *c, const sb_pair *p, sb_change *change) {
         change->detail = sb_get_string(change->new, "reason");
         return decide(change, engine ? SB_ENGINE_GONE : SB_SUPPORT_LOST, "now declined");
     }
-    if (may_be_another_engine(p)) {
-        return false; /* and that one made those commitments */
+    if (engine && (p->old->launched == 0 || p->old->launched != p->new->launched)) {
+        return false; /* it may have been another kernel that made those commitments */
     }
     const char *output = lone_output(change->old, change->new);
     if (output != NULL) {
@@ -267,6 +263,39 @@ static bool by_loss(sb_classifier *c, const sb_pair *p, sb_change *change) {
     if (p->old->promised && p->old->steady && p->new->unpromised && !p->new->unsupported) {
         change->detail = sb_get_string(change->new, "note");
         return decide(change, SB_NEWLY_NONDETERMINISTIC, "no longer promises run_to_run");
+    }
+    return false;
+}
+
+/* Whether the old run would have shown this finding of the new one, had it had the fault. */
+static bool is_surely_new(const sb_pair *p, const sb_change *change, const cJSON *finding) {
+    bool by_chance = p->new->varied &&sb_get_int(finding, "runs") < sb_get_int(change->new, "runs");
+    if (by_chance || sb_fault_of(finding) == SB_FAULT_NONDETERMINISTIC) {
+        return false;
+    }
+    if (sb_spoils_case(finding)) {
+        return !p->old->spoiled;
+    }
+    return ((p->old->faults | p->old->excused) & ~SB_FAULT_NONDETERMINISTIC) == 0 &&
+           sb_strings_hold(sb_get(change->old, "checks"), sb_get_string(finding, "check"));
+}
+
+/* That samebits knows of a fault does not make an upgrade safe that brings it. Only the user's own
+ * rule accepts that. */
+static bool by_known_regression(sb_classifier *c, const sb_pair *p, sb_change *change) {
+    (void)c;
+    if (p->old->unsupported || (sb_engine_suffix(p->new->kernel) != NULL && launches_others(p))) {
+        return false;
+    }
+    const cJSON *finding;
+    cJSON_ArrayForEach(finding, sb_get(change->new, "findings")) {
+        if (sb_get_is(finding, "shipped_rule", "steady") && is_surely_new(p, change, finding)) {
+            change->detail = sb_get_string(finding, "known");
+            sb_text_add_fault(&change->cause, finding);
+            bool crash = sb_fault_of(finding) == SB_FAULT_CRASH;
+            return decide(change, crash ? SB_NEWLY_CRASHING : SB_NEWLY_WRONG,
+                          ", a known fault that the old run did not have");
+        }
     }
     return false;
 }
@@ -287,28 +316,6 @@ static bool by_old_fault(sb_classifier *c, const sb_pair *p, sb_change *change) 
     decide_by_fault(change, SB_FIXED, "was ", change->old, before);
     bool luck = p->old->varied && could_be_luck(change->old, change->new);
     return !luck || decide(change, SB_FIXED, ", so rarely that the new run could have missed it");
-}
-
-/* That samebits knows of a fault does not make an upgrade safe that brings it. Only the user's own
- * rule accepts that. */
-static bool by_known_regression(sb_classifier *c, const sb_pair *p, sb_change *change) {
-    (void)c;
-    bool was_right = !p->old->unsupported && !p->old->failed &&
-                     (p->old->excused & ~SB_FAULT_NONDETERMINISTIC) == 0;
-    if (!was_right || p->new->varied || may_be_another_engine(p)) {
-        return false;
-    }
-    const cJSON *finding;
-    cJSON_ArrayForEach(finding, sb_get(change->new, "findings")) {
-        if (sb_get_flag(finding, "shipped_rule")) {
-            change->detail = sb_get_string(finding, "known");
-            sb_text_add_fault(&change->cause, finding);
-            bool crash = sb_fault_of(finding) == SB_FAULT_CRASH;
-            return decide(change, crash ? SB_NEWLY_CRASHING : SB_NEWLY_WRONG,
-                          ", a known fault that the old run did not have");
-        }
-    }
-    return false;
 }
 
 static bool by_known_fault(sb_classifier *c, const sb_pair *p, sb_change *change) {
@@ -373,10 +380,9 @@ static bool as_same(sb_classifier *c, const sb_pair *p, sb_change *change) {
 }
 
 sb_change sb_classify(sb_classifier *c, const sb_pair *p) {
-    static rule *const rules[] = {by_case,        by_fresh_fault,   by_spoiled_output,
-                                  by_loss,        by_old_fault,     by_known_regression,
-                                  by_known_fault, by_bits_and_time, by_gain,
-                                  as_same};
+    static rule *const rules[] = {
+        by_case,      by_fresh_fault, by_spoiled_output, by_loss, by_known_regression,
+        by_old_fault, by_known_fault, by_bits_and_time,  by_gain, as_same};
     sb_change change = {.class = SB_SAME};
     if (p->old != NULL && (p->new != NULL) && is_plainly_same(c, p)) {
         return change;

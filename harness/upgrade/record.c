@@ -31,6 +31,12 @@ unsigned sb_fault_of(const cJSON *finding) {
     return SB_FAULT_OTHER;
 }
 
+bool sb_spoils_case(const cJSON *finding) {
+    return sb_get(finding, "check") == NULL &&
+           strstr(sb_get_string(finding, "message"), ", while running ") == NULL &&
+           (sb_fault_of(finding) & (SB_FAULT_NONDETERMINISTIC | SB_FAULT_BATCH_VARIANT)) == 0;
+}
+
 static uint64_t hash(const char *text, uint64_t seed) {
     return text != NULL ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
 }
@@ -55,6 +61,7 @@ static void read_verdict(sb_record *record, const cJSON *result) {
     const cJSON *finding;
     cJSON_ArrayForEach(finding, sb_get(result, "findings")) {
         bool excused = !record->failed || sb_get(finding, "known") != NULL;
+        record->spoiled |= sb_spoils_case(finding);
         *(excused ? &record->excused : &record->faults) |= (uint16_t)sb_fault_of(finding);
     }
     if (record->failed && !record->faults && !record->excused) {

@@ -30,6 +30,7 @@ typedef struct {
     uint16_t faults;            /* of the findings that no rule excuses */
     uint16_t excused;           /* of the others */
     bool failed, unsupported;
+    bool spoiled;    /* it has a finding of which sb_spoils_case holds, excused or not */
     bool varied;     /* its runs differed, whether or not that is excused */
     bool steady;     /* it promises run_to_run and kept that, so its bits mean something */
     bool promised;   /* it states that it promises run_to_run */
@@ -46,6 +47,9 @@ typedef struct {
 bool sb_read_records(const sb_report *report, sb_table *names, sb_records *records);
 
 unsigned sb_fault_of(const cJSON *finding);
+/* Whether it says that the case as written went wrong, rather than that it varied or that a related
+ * case did. */
+bool sb_spoils_case(const cJSON *finding);
 /* The faults for which it failed: under --strict, those may be excused ones. */
 unsigned sb_failing_faults(const sb_record *record);
 /* The first finding that is of one of these kinds, an unexcused one if possible; or NULL. */

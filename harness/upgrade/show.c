@@ -38,15 +38,19 @@ static void print_reproduce(FILE *out, const cJSON *holder, const char *program)
 /* The GPU kernels that only this side launched. */
 static void print_launched(FILE *out, const char *label, const cJSON *side, const cJSON *other,
                            bool verbose) {
+    cJSON *shown = cJSON_CreateArray();
     const cJSON *name;
     cJSON_ArrayForEach(name, sb_get(side, "launched")) {
         if (cJSON_IsString(name) && sb_get(other, "launched") != NULL &&
-            !sb_strings_hold(sb_get(other, "launched"), name->valuestring)) {
+            !sb_strings_hold(sb_get(other, "launched"), name->valuestring) &&
+            !sb_strings_hold(shown, name->valuestring)) {
+            sb_append_string(shown, name->valuestring);
             bool whole = verbose || strlen(name->valuestring) <= SHOWN_NAME_LENGTH;
             sb_print_line(out, "        %s %.*s%s", label, whole ? -1 : SHOWN_NAME_LENGTH,
                           name->valuestring, whole ? "" : "...");
         }
     }
+    cJSON_Delete(shown);
 }
 
 static void print_change_group(FILE *out, const cJSON *group, const char *program, bool verbose) {

@@ -7,6 +7,8 @@ if not libcudnn.found()
   subdir_done()
 endif
 
-foreach name : ['pooling', 'reduce_infinity', 'reduce_race', 'softmax_strides', 'softmax_values']
+foreach name : [
+  'conv_compile', 'pooling', 'reduce_infinity', 'reduce_race', 'softmax_strides', 'softmax_values',
+]
   executable(name, name + '.c', dependencies: [libcudnn, cudart])
 endforeach

@@ -39,8 +39,10 @@ def test_a_known_race_may_come_and_go(diff, quiet, racing):
     assert diff([racing], [quiet], STRICTEST, code=0).classes == ["same"]
 
 
-SHIPPED = {"known": "the vendor's fault", "shipped_rule": True}
+SHIPPED = {"known": "the vendor's fault", "shipped_rule": "steady"}
 WRONG_AS_SHIPPED = {"findings": [finding(**SHIPPED)]}
+ALWAYS, RARE = finding(runs=100, **SHIPPED), {"shipped_rule": "intermittent"}
+ERROR, INEXACT = finding("error", **SHIPPED), finding(check="exact", **SHIPPED)
 ENGINE = {"kernel": "cudnn/engine3", "launched": ["tiled"]}
 
 
@@ -62,12 +64,33 @@ ENGINE = {"kernel": "cudnn/engine3", "launched": ["tiled"]}
         ),
         (result(), result(findings=[finding(known="our ticket")]), "newly_known"),
         (result(**WRONG_AS_SHIPPED), result(**WRONG_AS_SHIPPED), "same"),
-        (result(), result(findings=[race(2, **SHIPPED), finding(**SHIPPED)]), "same"),
+        (result(), result(findings=[race(2, **SHIPPED), finding(runs=2, **SHIPPED)]), "same"),
+        (result(), result(findings=[race(70, **SHIPPED), ALWAYS]), "newly_wrong"),
+        (result(), result(findings=[race(99, **SHIPPED), ALWAYS | RARE]), "same"),
+        (result(**ENGINE), result(kernel="cudnn/engine3", findings=[ERROR]), "newly_crashing"),
+        (result(), result(findings=[ERROR | {"message": "no, while running x"}]), "newly_known"),
+        (result(checks=["exact"]), result(findings=[INEXACT]), "newly_wrong"),
+        (result(checks=[]), result(findings=[INEXACT]), "newly_known"),
+        (
+            result(promises=[], findings=[INEXACT]),
+            result(promises=[], findings=[ALWAYS]),
+            "newly_wrong",
+        ),
+        (
+            result(findings=[finding("batch_variant", check="batch")]),
+            result(findings=[ALWAYS]),
+            "newly_wrong",
+        ),
     ],
 )
 def test_a_shipped_rule_does_not_hide_a_regression(diff, old, new, change):
     code = int(change in ("newly_wrong", "newly_crashing"))
     assert diff([old], [new], code=code).classes == [change]
+
+
+def test_a_kernel_launched_many_times_is_named_once(diff):
+    out = diff([result(launched=["plain"])], [result(launched=["tiled"] * 3)], code=0).out
+    assert out.count("tiled") == 1
 
 
 def test_a_kernel_with_no_promise_is_still_held_to_correctness(diff):

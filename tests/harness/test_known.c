@@ -72,6 +72,12 @@ Test(known, an_engine_may_have_more_knobs_but_not_more_notes) {
     cr_expect_not(fits("{\"engine\": {\"notes\": []}}", "{}"));
 }
 
+Test(known, a_knob_may_be_given_a_least_value) {
+    cr_expect(fits("{\"engine\": {\"knobs\": {\"B\": {\"from\": 2}}}}", "{}"));
+    cr_expect_not(fits("{\"engine\": {\"knobs\": {\"A\": {\"from\": 2}}}}", "{}"));
+    cr_expect_not(fits("{\"engine\": {\"knobs\": {\"C\": {\"from\": 0}}}}", "{}"));
+}
+
 Test(known, launches_speak_only_for_the_plan_of_the_case_as_written) {
     const char *rule = "{\"launched\": [\"gemm*\"]}";
     cr_expect(fits(rule, "{}"));
@@ -92,7 +98,7 @@ Test(known, a_related_case_is_matched_on_its_own_parameters) {
     cr_expect_not(fits("{\"params\": {\"pads\": [1, 2, 1, 2]}}", related));
 }
 
-/* The file holds one job for each way in which cuDNN 9.14 failed on an H200, cut down to what rules
+/* The file holds one job for each way in which cuDNN failed on an H200, cut down to what rules
  * look at. Those with the status "fail" have no rule, and must not slip under another fault's. */
 /* A job that names no cuDNN version ran under 9.14. */
 static void set_status_of(const cJSON *job, sb_known *known) {
@@ -115,7 +121,7 @@ Test(known, a_finding_says_if_only_a_shipped_rule_excuses_it) {
         set_status_of(jobs->child, &known);
         const cJSON *finding = sb_get(sb_get(jobs->child, "result"), "findings")->child;
         cr_expect_not_null(sb_get(finding, "known"));
-        cr_expect_eq(sb_get_flag(finding, "shipped_rule"), shipped);
+        cr_expect_eq(sb_get_is(finding, "shipped_rule", "steady"), shipped);
         cJSON_Delete(jobs);
         sb_mistakes_free(&mistakes);
     }
