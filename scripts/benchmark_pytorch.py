@@ -24,6 +24,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DTYPES = {"f32": torch.float32, "f64": torch.float64, "f16": torch.float16, "bf16": torch.bfloat16}
 TIMED_RUNS = 20
 REPEATS = 100
+CORE_RUNS = 3
 HEAD_START_CYCLES = 2_000_000
 
 
@@ -205,10 +206,13 @@ def core_job(shape: list[int], seed: int) -> None:
 
 def core(shape: list[int], cases: int) -> Json:
     core_job(shape, 0)  # start-up is not counted
-    started = time.perf_counter()
-    for seed in range(1, cases + 1):
-        core_job(shape, seed)
-    return {"seconds": time.perf_counter() - started}
+    seconds = []
+    for _ in range(CORE_RUNS):
+        started = time.perf_counter()
+        for seed in range(1, cases + 1):
+            core_job(shape, seed)
+        seconds.append(time.perf_counter() - started)
+    return {"seconds": statistics.median(seconds)}
 
 
 def main() -> None:

@@ -63,8 +63,8 @@ def imported(folder: Path) -> Iterator[str]:
         lines = (folder / "import-log.txt").read_text().splitlines()
         yield "\n".join(f"    {line}" for line in lines)
         yield (
-            f"{machine(report)}. With `--tier {report['cases']['tier']}`, the cases took "
-            f"{report['seconds']} s and `run` exited {report['exit']}. These are cuDNN's jobs:"
+            f"{machine(report)}. On every kernel but the numbered engines, `run` "
+            f"exited {report['exit']}. These are cuDNN's jobs:"
         )
         jobs = [r for r in report["results"] if backend(r) == "cudnn"]
         counts = Counter((r["op"], r["status"]) for r in jobs)
@@ -79,8 +79,8 @@ def main() -> int:
         return 2
     folder = Path(sys.argv[1])
     origin = (
-        "`scripts/record upgrade itself import` makes these runs, and `scripts/summarize_upgrade.py` "
-        "prints this page."
+        "`scripts/record upgrade itself import` makes these runs, and "
+        "`scripts/summarize_upgrade.py` prints this page."
     )
     blocks = [*upgrade(folder), *itself(folder), *imported(folder)]
     print("\n\n".join(["# Upgrade checks on a GPU", origin, *blocks]))

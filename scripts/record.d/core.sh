@@ -18,7 +18,8 @@ part_bits() {
 }
 
 part_huge() {
-    keep bits-huge run --tier huge --filter '*huge-*' --filter 'public-*past-2-to*'
+    keep bits-huge run --backend cuda,cudnn --tier huge \
+        --filter '*huge-*' --filter 'public-*past-2-to*'
 }
 
 # sanitize TOOL NAME ARGS...
