@@ -138,7 +138,7 @@ def faults(results: list[Json]) -> Iterator[str]:
         )
     if new:
         yield "### Unconfirmed findings"
-        yield "No rule excuses [these](cudnn.md#unconfirmed-faults), so they fail a run."
+        yield "They fail a run until they are [confirmed](cudnn.md#confirming-a-runs-failures)."
         yield table(
             ["kernels", "finding", "likely cause", "jobs", "example"],
             (

@@ -50,7 +50,7 @@ def group_of(row: Json) -> str:
 def speed_of(row: Json) -> float | None:
     """Ours, as a multiple of the peer's."""
     plain = group_of(row) == "contraction"
-    peers = [row["cudnn_plain"]] if plain else [row["cudnn"], row["pytorch"]]
+    peers = [row["cudnn_plain"] or row["pytorch"]] if plain else [row["cudnn"], row["pytorch"]]
     times: list[float] = [time for time in peers if time]
     return min(times) / row["ours"] if times and row["ours"] else None
 
@@ -89,9 +89,12 @@ def kernels(figures: Json) -> list[str]:
         "Times are medians of 20 runs in milliseconds, by GPU events, on the cases in `bench/`.\n"
         "Speed is the peer's time over ours. The peer is the faster of cuDNN and PyTorch,\n"
         "nondeterministic kernels included; for convolution and matmul it is the fastest\n"
-        "repeatable cuDNN kernel without tensor cores, FFT or Winograd. `copy` moves as many\n"
-        "bytes as the op must.",
+        "repeatable cuDNN kernel without tensor cores, FFT or Winograd, by its notes and its\n"
+        "kernels' names. Where there is none, it is PyTorch with TF32 off. `copy` moves as many\n"
+        "bytes as the op's inputs and required outputs hold.",
         table(["group", "rows compared", "geometric mean", "slowest row"], summary),
+        "`index_add_backward` must write `dx`, a copy of `dy`, where PyTorch returns `dy` itself.\n"
+        "Our attention uses no tensor cores, since its bits must be those of the `cpu` backend.",
         *details,
     ]
 
@@ -107,9 +110,13 @@ def core(figures: Json) -> list[str]:
         "Cases a second, on one softmax kernel with fresh seeds. `--checks core` makes 100\n"
         "repeats with poison and guards, and compares with the reference. The PyTorch script\n"
         "draws its input on the CPU, compares the bits of 100 runs on the GPU, and calls\n"
-        "`assert_close` against float64. Start-up is left out on both sides, but for that of\n"
-        "samebits' workers after the first.",
+        "`assert_close` against float64. samebits [replays](verdicts.md) most of the small case's\n"
+        "runs from a CUDA graph. Times are medians of three, without start-up or a first case.\n"
+        "Workers after samebits' first start within its time.",
         table(head, [cells(row) for row in figures["rows"]]),
+        "The repeats keep the GPU busy for about 0.3 ms of a small case. For a large one that is\n"
+        "9 ms, in which poisoning and checking move 3.5 times the kernel's own bytes. Its inputs\n"
+        "and transfers take 6 ms more.",
     ]
 
 

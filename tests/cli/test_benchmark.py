@@ -32,11 +32,12 @@ def test_speeds_are_against_the_right_peer(script):
         common | {"op": "dropout", "ours": 2, "cudnn": None, "pytorch": 1},
         common | {"op": "max_pool", "ours": None, "cudnn": 1, "pytorch": 1},
         common | {"op": "conv", "ours": 4, "cudnn": 1, "cudnn_plain": 3, "pytorch": 1},
+        common | {"op": "matmul", "ours": 1, "cudnn": 0.1, "pytorch": 3},
     ]
     figures = {"kernels": {"machine": "a GPU", "rows": rows}}
     page = script("summarize_speed").page(figures)
     assert "| 2 of 3 | 2.00 (target 1.5: met) | 0.50 (target 0.95: **missed**) |" in page
-    assert "| 1 of 1 | 0.75 | 0.75 (target 0.5: met) |" in page
+    assert "| 2 of 2 | 1.50 | 0.75 (target 0.5: met) |" in page
     assert page.count("not measured yet") == 4
     chart = ElementTree.fromstring(script("summarize_speed").chart(figures))
     bars = {item.get("class"): float(item.get("width")) for item in chart if item.get("height")}
