@@ -73,7 +73,7 @@ static const option options[] = {
     {"--baseline", "REPORT.json", SB_BASELINE_OPTIONS, TEXT, FIELD(baseline),
      "diff the run against this report"},
     {"--fail-on", "CLASS,...", SB_DIFF_OPTIONS, COMMA_LIST, FIELD(fail_on),
-     "also exit 1 for bits_changed, slower or still_failing"},
+     "also exit 1 for bits_changed, slower, still_failing, newly_known or added"},
     {"--expect-change", "PART,...", SB_DIFF_OPTIONS, COMMA_LIST, FIELD(expect_change),
      "exit 3 unless the version of driver, cuda or cudnn changed"},
     {"--keep", "DIR", SB_COMPARE_OPTIONS, TEXT, FIELD(out),

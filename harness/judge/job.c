@@ -79,7 +79,10 @@ static sb_status other_runs(sb_job *job, sb_message *why) {
     int64_t runs = runs_wanted(job);
     sb_status status = afford_runs(job, &runs, why);
     if (status == SB_OK && job->outcome.runs < runs) {
-        sb_work_during_next_runs(job);
+        /* It gives up the turn, and the wait for the next would count against the deadline. */
+        if (runs - job->outcome.runs <= SB_BATCH) {
+            sb_work_during_next_runs(job);
+        }
         status = sb_repeat_rest(&job->trial, runs, &job->outcome, why);
     }
     if (status == SB_OK && job->outcome.runs < runs) {

@@ -30,7 +30,7 @@ void sb_set_status(cJSON *result, const char *case_json, sb_known *known, const 
                    bool strict);
 
 /* Adds a warning for each rule that matched nothing. A shipped rule is expected to match only in a
- * run of all the shipped cases, and an intermittent one in no particular run. */
+ * run of the whole full tier, and an intermittent one in no particular run. */
 void sb_warn_of_idle_rules(const sb_known *known, bool ran_all_shipped, cJSON *warnings);
 
 #endif

@@ -300,7 +300,8 @@ void sb_session_run(sb_session *session) {
         check_that_all_ran(session);
         check_that_globs_ran(session, session->settings->filters, "--filter", "case");
         check_that_globs_ran(session, session->settings->ops, "--op", "op");
-        bool everything = session->shipped && !session->filtered_out && !session->in_other_shards;
+        bool everything = session->shipped && session->settings->tier >= SB_FULL &&
+                          !session->filtered_out && !session->in_other_shards;
         sb_warn_of_idle_rules(&session->known, everything, session->warnings);
     }
     session->seconds = sb_now() - session->started;

@@ -194,7 +194,8 @@ static bool by_fresh_fault(sb_classifier *c, const sb_pair *p, sb_change *change
                         wrong ? wrong : fresh);
     }
     return decide(change, change->class, "%s",
-                  p->old->unsupported       ? ", where it was unsupported"
+                  p->old->unsupported               ? ", where it was unsupported"
+                  : (fresh & ~p->old->excused) == 0 ? ", which a rule excused in the old run"
                   : luck && !p->old->varied ? ", so rarely that the old run could have missed it"
                                             : "");
 }
@@ -269,7 +270,9 @@ static bool by_loss(sb_classifier *c, const sb_pair *p, sb_change *change) {
 
 /* Whether the old run would have shown this finding of the new one, had it had the fault. */
 static bool is_surely_new(const sb_pair *p, const sb_change *change, const cJSON *finding) {
-    bool by_chance = p->new->varied &&sb_get_int(finding, "runs") < sb_get_int(change->new, "runs");
+    bool repeated = sb_get(finding, "check") == NULL || sb_get_is(finding, "check", "escalation");
+    bool by_chance =
+        repeated && p->new->varied &&sb_get_int(finding, "runs") < sb_get_int(change->new, "runs");
     if (by_chance || sb_fault_of(finding) == SB_FAULT_NONDETERMINISTIC) {
         return false;
     }

@@ -71,6 +71,7 @@ ENGINE = {"kernel": "cudnn/engine3", "launched": ["tiled"]}
         (result(), result(findings=[ERROR | {"message": "no, while running x"}]), "newly_known"),
         (result(checks=["exact"]), result(findings=[INEXACT]), "newly_wrong"),
         (result(checks=[]), result(findings=[INEXACT]), "newly_known"),
+        (result(checks=["exact"]), result(findings=[race(9, **EXCUSED), INEXACT]), "newly_wrong"),
         (
             result(promises=[], findings=[INEXACT]),
             result(promises=[], findings=[ALWAYS]),
@@ -86,6 +87,11 @@ ENGINE = {"kernel": "cudnn/engine3", "launched": ["tiled"]}
 def test_a_shipped_rule_does_not_hide_a_regression(diff, old, new, change):
     code = int(change in ("newly_wrong", "newly_crashing"))
     assert diff([old], [new], code=code).classes == [change]
+
+
+def test_a_rule_that_has_lapsed_is_named_as_the_change(diff):
+    outcome = diff([result(**WRONG_AS_SHIPPED)], [result(findings=[finding()])], code=1)
+    assert "wrong, which a rule excused in the old run" in outcome.out
 
 
 def test_a_kernel_launched_many_times_is_named_once(diff):

@@ -1,6 +1,7 @@
 """Known-finding rules."""
 
 import re
+import shutil
 
 import pytest
 
@@ -141,6 +142,18 @@ def test_an_idle_rule_gets_a_warning(run_with):
 def test_a_rule_for_other_versions_gets_a_warning(run_with):
     outcome = run_with({"kernel": "mine/*", "versions": {"cudnn": "8"}}, variant="healthy", code=0)
     assert "no longer matches" in outcome.out
+
+
+@pytest.mark.parametrize(("tier", "warnings"), [("smoke", 0), ("full", 1)])
+def test_a_shipped_rule_is_idle_only_over_the_full_tier(sb, tier, warnings):
+    sb.write("share/samebits/cases/one.json", CASE)
+    sb.write("share/samebits/cases/known/rules.json", [RULE | {"kernel": "cpu/*"}])
+    for folder in ("bin", "lib/samebits"):
+        (sb.folder / folder).mkdir(parents=True)
+    shutil.copy(sb.program.parent / "kernels/cpu/cpu.so", sb.folder / "lib/samebits")
+    sb.program = shutil.copy(sb.program, sb.folder / "bin")
+    outcome = sb.run("--backend", "cpu", "--tier", tier, code=0)
+    assert len(outcome.report["warnings"]) == warnings
 
 
 def test_an_intermittent_rule_may_be_idle(run_with):

@@ -13,7 +13,7 @@ function sectionView({ title, text, code: lines, styles, columns, rows: cells, f
 
 // A line for each cause, with the most urgent in the open.
 function causesView() {
-  const [OPEN, MOST] = [8, 300];
+  const [FEW, MOST_OPEN, MOST] = [8, 40, 300];
   const groups = [...groupBy(rows.filter((row) => packed.names[row.group] !== ""),
     (row) => row.group * TONES.length + row.tone).values()]
     .sort((a, b) => a[0].tone - b[0].tone || b.length - a.length);
@@ -28,12 +28,13 @@ function causesView() {
     folded(title, [lines(some), some.length > MOST && quiet(`These are the first ${MOST}; the results below have them all.`)]);
   const urgent = groups.filter(([row]) => row.tone <= NOTED);
   const others = groups.slice(urgent.length);
+  const open = Math.min(MOST_OPEN, Math.max(FEW, urgent.filter(([row]) => row.tone < NOTED).length));
   return groups.length > 0 && html("section", {},
     urgent.length > 0 && [
       html("h2", {}, outline.kind === "diff" ? "What changed" : "What went wrong"),
-      lines(urgent.slice(0, OPEN)),
+      lines(urgent.slice(0, open)),
     ],
-    more(`${whole(urgent.length - OPEN)} more`, urgent.slice(OPEN)),
+    more(`${whole(urgent.length - open)} more`, urgent.slice(open)),
     more(`Known or not tested, and why (${whole(others.length)})`, others));
 }
 
