@@ -142,7 +142,8 @@ enum {
 };
 
 /* How many plans a job may ask for beyond its own, for kernels whose prepare is slow, as when it
- * compiles code. Checks that would need more are left out, except in triage and selftest. */
+ * compiles code. Checks that would need more are left out, except in triage and selftest.
+ * Above the smoke tier, any value but the first also gives a slow kernel fewer repeats. */
 typedef enum {
     SB_ALL_RELATED = 0, /* other shapes and parameters, for every check that applies */
     SB_ONE_LARGER = 1,  /* only one larger shape, where a pass is escalated */
@@ -172,6 +173,10 @@ typedef struct {
     const char *facts;
     const char *failure_facts;
     sb_thrift thrift; /* default SB_ALL_RELATED */
+    /* Nonzero if, besides being capturable, a captured `run` may be launched any number of times
+     * in the place of calls. All its work is on the stream, and reads no host memory. `--checks
+     * core` then repeats small cases faster, unless the kernel has a `reset`. Default 0. */
+    uint32_t replayable;
 } sb_plan;
 
 typedef struct sb_kernel sb_kernel;
