@@ -28,7 +28,7 @@ from typing import Any
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[1]
 SMALL = [4, 8, 33]
-CORE_RUNS = 3
+RUNS = 3
 SPECIAL_METHODS = re.compile("tensor_core|tensorop|tf32|fft|winograd", re.IGNORECASE)
 CREATE_CONTEXT = """
 import ctypes, time
@@ -74,7 +74,7 @@ class Bench:
         """From the moment that the first worker is ready; the median of a few runs."""
         command = self.command(self.softmax_cases(shape, count), *args)
         seconds = []
-        for _ in range(CORE_RUNS):
+        for _ in range(RUNS):
             subprocess.run(command, stdout=sys.stderr, check=True)
             head = self.head()
             seconds.append(float(head["seconds"] - head["startup_seconds"]))
@@ -229,7 +229,8 @@ def scaling(bench: Bench) -> Json:
             }[grows]
             command = bench.command(bench.softmax_cases(shape, count), f"--repeat={repeats}")
             work = {"grows": grows, "shape": shape, "cases": count, "repeats": repeats}
-            rows.append(work | cost(command))
+            costs = sorted((cost(command) for _ in range(RUNS)), key=lambda c: c["seconds"])
+            rows.append(work | costs[RUNS // 2])
     return {"machine": machine(bench.head()["environment"]), "kernel": bench.kernel, "rows": rows}
 
 

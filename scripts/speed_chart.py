@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-LABELS, PLOT, MARGIN, ROW, TOP = 400, 380, 60, 22, 56
+LABELS, PLOT, MARGIN, ROW, TOP = 400, 380, 90, 22, 56
 STYLE = """<style>
 text { font: 12px sans-serif; fill: #24292f }
 .title { font-size: 14px; font-weight: bold }

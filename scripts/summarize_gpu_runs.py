@@ -45,25 +45,21 @@ def judged(report: Json, name: str) -> list[Json]:
     return [r for r in report["results"] if backend(r) == name and r["status"] != "unsupported"]
 
 
+def outcomes(reports: list[Json]) -> str:
+    rows = (
+        [machine(r), r["cases"]["run"], *map(r["summary"].get, STATUSES), r["seconds"], r["exit"]]
+        for r in reports
+    )
+    return table(["machine", "cases", *STATUSES, "seconds", "exit"], rows)
+
+
 def smoke(folder: Path) -> Iterator[str]:
     reports = load(folder, "smoke") + load(folder, "smoke-other")
     if not reports:
         return
     yield "## The smoke tier"
     yield "`samebits run`, with every default."
-    yield table(
-        ["machine", "cases", *STATUSES, "seconds", "exit"],
-        (
-            [
-                machine(r),
-                r["cases"]["run"],
-                *map(r["summary"].get, STATUSES),
-                r["seconds"],
-                r["exit"],
-            ]
-            for r in reports
-        ),
-    )
+    yield outcomes(reports)
     yield "The ops on which cuDNN's results varied by the order of a sum, with every mode of each:"
     rows = []
     for report in reports:
@@ -77,18 +73,24 @@ def smoke(folder: Path) -> Iterator[str]:
     yield table(["cuDNN", "op", "kernel", "cases", "varied in"], rows)
 
 
+def huge(folder: Path) -> Iterator[str]:
+    if reports := load(folder, "bits-huge"):
+        yield "## The huge tier"
+        yield "Its own cases, on `cuda` and `cudnn`. They are judged on samples."
+        yield outcomes(reports)
+
+
 def bits(folder: Path) -> Iterator[str]:
     rows = []
     for report in load(folder, "bits") + load(folder, "bits-*"):
         jobs = judged(report, "cuda")
         same = sum(r["status"] == "pass" and "portable" in r["checks"] for r in jobs)
         tier, cases = report["cases"]["tier"], report["cases"]["run"]
-        counts = [cases, f"{same} of {len(jobs)}"]
-        rows.append([machine(report), tier, *counts, report["seconds"], report["exit"]])
+        rows.append([machine(report), tier, cases, f"{same} of {len(jobs)}"])
     if rows:
         yield "## `cuda` against `cpu`"
         yield "A job counts if it passed with the `cpu` backend's bits in every compared output."
-        yield table(["machine", "tier", "cases", "jobs", "seconds", "exit"], rows)
+        yield table(["machine", "tier", "cases", "jobs"], rows)
 
 
 def one_digest(folder: Path) -> Iterator[str]:
@@ -265,7 +267,7 @@ def main() -> int:
         print(__doc__, file=sys.stderr)
         return 2
     parts: list[Callable[[Path], Iterator[str]]]
-    parts = [smoke, bits, one_digest, sanitizer, founding, teeth, selftest, seeds, triage]
+    parts = [smoke, huge, bits, one_digest, sanitizer, founding, teeth, selftest, seeds, triage]
     blocks = ["# Results on a GPU", "`scripts/record` makes these runs and prints this page."]
     blocks += [ELSEWHERE]
     blocks += [block for part in parts for block in part(Path(sys.argv[1]))]

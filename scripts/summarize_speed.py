@@ -149,7 +149,8 @@ def scaling(figures: Json) -> list[str]:
     head = ["ten times the", "cases", "shape", "repeats", "wall s", "CPU s", "supervisor MB"]
     return [
         f"`samebits run` with all checks and a JSON report, on softmax and `{figures['kernel']}`.\n"
-        "Memory is a process's peak resident size. The supervisor is to stay under"
+        "Each row is the median of three runs. Memory is a process's peak resident size.\n"
+        "The supervisor is to stay under"
         f" {SUPERVISOR_MEGABYTES} MB.",
         table([*head, "worker MB"], cells),
     ]

@@ -1,6 +1,7 @@
-"""Usage: summarize_upgrade.py FOLDER
+"""Usage: summarize_upgrade.py FOLDER [NOTE]...
 
 Prints reports/upgrade.md from the reports that `scripts/record upgrade itself import` kept.
+Each note becomes a paragraph.
 """
 
 import sys
@@ -74,7 +75,7 @@ def imported(folder: Path) -> Iterator[str]:
 
 
 def main() -> int:
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         print(__doc__, file=sys.stderr)
         return 2
     folder = Path(sys.argv[1])
@@ -83,7 +84,7 @@ def main() -> int:
         "`scripts/summarize_upgrade.py` prints this page."
     )
     blocks = [*upgrade(folder), *itself(folder), *imported(folder)]
-    print("\n\n".join(["# Upgrade checks on a GPU", origin, *blocks]))
+    print("\n\n".join(["# Upgrade checks on a GPU", origin, *sys.argv[2:], *blocks]))
     return 0
 
 

@@ -27,10 +27,15 @@ def test_only_a_pass_that_was_compared_counts_as_the_same_bits(sb):
         tier="full",
         code=1,
     )
-    huge = run_of(result("e", "cuda/rows", checks=["portable"]), tier="huge")
+    huge = run_of(
+        result("e", "cuda/rows", checks=["portable"]),
+        tier="huge",
+        summary={"pass": 1, "fail": 0, "known": 0, "unsupported": 0},
+    )
     text = page(sb, {"bits": full, "bits-huge": huge})
-    assert "| full | 4 | 1 of 3 | 2 | 1 |" in text
-    assert "| huge | 1 | 1 of 1 | 2 | 0 |" in text
+    assert "| full | 4 | 1 of 3 |\n" in text
+    assert "| huge | 1 | 1 of 1 |\n" in text
+    assert "| 1 | 1 | 0 | 0 | 0 | 2 | 0 |" in text.partition("## The huge tier")[2]
 
 
 def test_another_machines_digests_are_held_to_the_smoke_runs(sb):

@@ -23,6 +23,13 @@ static void *allocate_nothing(size_t bytes) {
     return NULL;
 }
 
+/* A worker asks once, and the memory stays the device's. */
+static void *allocate_locked(size_t bytes) {
+    static void *memory;
+    memory = malloc(bytes);
+    return memory;
+}
+
 static void inspect_aloud(const sb_arena *arena, const sb_slots *runs, bool first,
                           sb_tally *tallies) {
     fprintf(stderr, "inspecting %d\n", runs->count);
@@ -61,7 +68,7 @@ sb_status samebits_open_cuda(const sb_setup *setup, sb_device *device, sb_messag
     setup->record(setup->recorder, "driver", getenv("MOCK_DRIVER") ? getenv("MOCK_DRIVER") : "1.0");
     *device = *sb_host_device();
     device->slow_passes = true;
-    device->allocate_locked = malloc;
+    device->allocate_locked = allocate_locked;
     if (setup->device == number("MOCK_RECORDING")) {
         device->record = record;
         device->replay = replay;
