@@ -66,11 +66,15 @@ void sb_finding_set_case(cJSON *finding, const sb_fixture *related) {
     free(json);
 }
 
+bool sb_finding_is_as_written(const cJSON *finding) {
+    return sb_get(finding, "check") == NULL &&
+           strstr(sb_get_string(finding, "message"), ", while running ") == NULL;
+}
+
 bool sb_finding_has_own_plan(const cJSON *finding) {
     if (sb_get(finding, "check") == NULL) {
-        const char *message = sb_get_string(finding, "message");
-        return strstr(message, ", while running ") == NULL ||
-               strstr(message, ", while running on exact inputs") != NULL;
+        return sb_finding_is_as_written(finding) ||
+               strstr(sb_get_string(finding, "message"), ", while running on exact inputs") != NULL;
     }
     return sb_get_is(finding, "check", "exact") ||
            (sb_get(finding, "related_case") == NULL && !sb_get_is(finding, "check", "batch"));

@@ -27,6 +27,8 @@ void sb_note_check(sb_job *job, const char *check);
 void sb_finding_from(cJSON *finding, const char *check, const sb_fixture *related);
 /* Adds the related case itself, as JSON text, unless its values make it long. */
 void sb_finding_set_case(cJSON *finding, const sb_fixture *related);
+/* Whether it shows in plain runs of the case, without any related case. */
+bool sb_finding_is_as_written(const cJSON *finding);
 /* False if it comes from another shape or other parameters, for which a library may have chosen
  * another engine. */
 bool sb_finding_has_own_plan(const cJSON *finding);

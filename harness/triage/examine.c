@@ -1,6 +1,7 @@
 /* Judging the case as written: the chosen kernels, and the default backends beside them. */
 #include "harness/triage/triage.h"
 
+#include "harness/judge/finding.h"
 #include "harness/run/repeats.h"
 
 /* From this size on, a hundred runs on the host take many seconds. */
@@ -33,11 +34,6 @@ cJSON *sb_result_of(const cJSON *results, const char *kernel) {
 bool sb_result_was_run(const cJSON *result) {
     return !sb_get_is(result, "kernel", "observed/default") &&
            !sb_get_is(result, "kernel", "reference/f64");
-}
-
-bool sb_finding_is_as_written(const cJSON *finding) {
-    return sb_get(finding, "check") == NULL &&
-           strstr(sb_get_string(finding, "message"), ", while running ") == NULL;
 }
 
 static bool is_settled(const cJSON *result) {

@@ -2,6 +2,7 @@
 #include "harness/triage/triage.h"
 
 #include "harness/case/json.h"
+#include "harness/judge/finding.h"
 #include "harness/run/repeats.h"
 #include "harness/triage/folder.h"
 

@@ -3,6 +3,7 @@
 
 #include "harness/case/inputs.h"
 #include "harness/case/json.h"
+#include "harness/judge/finding.h"
 #include "harness/run/repeats.h"
 #include "harness/triage/folder.h"
 

@@ -43,8 +43,6 @@ cJSON *sb_triage_request(const sb_session *session, const char *case_json, const
 cJSON *sb_result_of(const cJSON *results, const char *kernel);
 /* Whether a result is a kernel's, and not that of the case's `observed` or `expected` values. */
 bool sb_result_was_run(const cJSON *result);
-/* Whether a finding shows in plain runs of the case, without any related case. */
-bool sb_finding_is_as_written(const cJSON *finding);
 
 /* blame.c: adds "blame" to the notes. */
 void sb_triage_blame(sb_triage *triage);

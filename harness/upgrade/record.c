@@ -1,5 +1,7 @@
 #include "harness/upgrade/record.h"
 
+#include "harness/judge/finding.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -32,8 +34,7 @@ unsigned sb_fault_of(const cJSON *finding) {
 }
 
 bool sb_spoils_case(const cJSON *finding) {
-    return sb_get(finding, "check") == NULL &&
-           strstr(sb_get_string(finding, "message"), ", while running ") == NULL &&
+    return sb_finding_is_as_written(finding) &&
            (sb_fault_of(finding) & (SB_FAULT_NONDETERMINISTIC | SB_FAULT_BATCH_VARIANT)) == 0;
 }
 
