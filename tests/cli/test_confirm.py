@@ -53,6 +53,17 @@ def test_a_reproducer_that_passes_confirms_nothing(sb, confirm):
     assert fields[0] == "not-shown"
 
 
+def test_a_finding_that_a_rule_excuses_in_triage_is_not_called_absent(sb, confirm):
+    rule = {"kernel": "vendor/wrong", "op": "softmax", "kind": "wrong", "reason": "ticket 12"}
+    rules = sb.write("rules.json", [rule | {"kind": "crash"}])
+    sb.write("later.json", [rule])
+    script = f'#!/bin/sh\ncp later.json rules.json\nexec "{sb.program}" "$@"\n'
+    program = sb.folder / sb.write("with-later-rules", script)
+    program.chmod(0o755)
+    [fields] = confirm(["wrong"], "--known", rules, SAMEBITS=str(program)).values()
+    assert (fields[0], fields[-1]) == ("known-in-triage", "ticket 12")
+
+
 def test_a_runs_own_options_are_kept(confirm):
     [fields] = confirm(["wrong"], "--repeat=7", "--seed=3").values()
     assert fields[0] == "confirmed"
