@@ -2,7 +2,8 @@
 """Usage: summarize_speed.py [FOLDER]
 
 Takes the speed-PART.json files in FOLDER, which scripts/benchmark.py wrote, into
-reports/speed.json, and writes docs/speed.md and its chart from all the figures there.
+reports/speed.json, and writes docs/speed.md and its chart from all the figures there. The core
+part's "notes" there are written by hand, and go when it is measured again.
 """
 
 import json
@@ -114,9 +115,7 @@ def core(figures: Json) -> list[str]:
         "runs from a CUDA graph. Times are medians of three, without start-up or a first case.\n"
         "Workers after samebits' first start within its time.",
         table(head, [cells(row) for row in figures["rows"]]),
-        "The repeats keep the GPU busy for about 0.3 ms of a small case. For a large one that is\n"
-        "9 ms, in which poisoning and checking move 3.5 times the kernel's own bytes. Its inputs\n"
-        "and transfers take 6 ms more.",
+        *figures.get("notes", []),
     ]
 
 
