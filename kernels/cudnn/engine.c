@@ -106,14 +106,18 @@ sb_notes sb_read_notes(sb_script *query, sb_arg engine) {
     return notes;
 }
 
-/* An f32 engine on tensor cores narrows its operands to TF32, and has no other note for that. */
+/* No other note says so. A pool's engine can have this one too, but has no products to narrow. */
+bool sb_uses_tf32(const sb_problem *problem, sb_notes notes) {
+    return SB_HAS_NOTE(notes, TENSOR_CORE) && problem->dtype == SB_F32 &&
+           sb_param_named(problem, "math") != NULL;
+}
+
 const char *sb_objection(const sb_problem *problem, sb_notes notes) {
-    const sb_param *math = sb_param_named(problem, "math");
     if (SB_HAS_NOTE(notes, DOWN_CONVERT_INPUTS)) {
         return "is labelled as converting its inputs to a narrower dtype";
     }
-    if (SB_HAS_NOTE(notes, TENSOR_CORE) && problem->dtype == SB_F32 &&
-        !(math && strcmp(math->word, "tf32") == 0)) {
+    if (sb_uses_tf32(problem, notes) &&
+        strcmp(sb_param_named(problem, "math")->word, "tf32") != 0) {
         return "is labelled as using tensor cores, which means TF32, and the case asks for IEEE "
                "f32";
     }

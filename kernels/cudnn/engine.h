@@ -40,6 +40,9 @@ sb_arg sb_add_config(sb_script *script, sb_arg engine, const sb_engine *settings
 
 sb_notes sb_read_notes(sb_script *query, sb_arg engine);
 
+/* Whether an engine with these notes narrows the problem's f32 operands to TF32. */
+bool sb_uses_tf32(const sb_problem *problem, sb_notes notes);
+
 /* Why an engine with these notes computes something other than what the problem asks, or NULL. */
 const char *sb_objection(const sb_problem *problem, sb_notes notes);
 

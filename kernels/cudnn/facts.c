@@ -34,11 +34,11 @@ static const struct {
     [CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 + 1] = {"STRICT_NAN_PROP", NULL},
 };
 
-static uint32_t precision_of(sb_dtype dtype, sb_notes n) {
+static uint32_t precision_of(const sb_problem *problem, sb_notes n) {
     bool winograd = SB_HAS_NOTE(n, WINOGRAD) || SB_HAS_NOTE(n, WINOGRAD_TILE_4x4) ||
                     SB_HAS_NOTE(n, WINOGRAD_TILE_6x6) || SB_HAS_NOTE(n, WINOGRAD_TILE_13x13);
-    return (dtype == SB_F32 && SB_HAS_NOTE(n, TENSOR_CORE) ? SB_TF32_INPUTS : 0) |
-           (SB_HAS_NOTE(n, FFT) ? SB_FFT : 0) | (winograd ? SB_WINOGRAD : 0) |
+    return (sb_uses_tf32(problem, n) ? SB_TF32_INPUTS : 0) | (SB_HAS_NOTE(n, FFT) ? SB_FFT : 0) |
+           (winograd ? SB_WINOGRAD : 0) |
            (SB_HAS_NOTE(n, REDUCED_PRECISION_REDUCTION) ? SB_REDUCED_SUMS : 0);
 }
 
@@ -116,7 +116,7 @@ void sb_state_facts(sb_script *script, const sb_problem *problem, const sb_built
     if (SB_HAS_NOTE(built->notes, NONDETERMINISTIC)) {
         plan->promises &= ~(uint32_t)SB_RUN_TO_RUN;
     }
-    plan->precision |= precision_of(problem->dtype, built->notes);
+    plan->precision |= precision_of(problem, built->notes);
     write_note(built, plan->note, sizeof plan->note);
     char *facts = sb_script_allocate(script, TEXT_SIZE);
     char *errata = subject->operation ? sb_script_allocate(script, TEXT_SIZE) : NULL;

@@ -182,6 +182,16 @@ Test(engines, tensor_cores_serve_f32_only_as_tf32) {
     expect_declined("conv/engine0 " LAYER " math=tf32", "narrower dtype");
 }
 
+Test(engines, a_pool_on_tensor_cores_runs_in_f32_with_the_plain_bound) {
+    use_graph_stand_in();
+    stand_in.notes = NOTE(TENSOR_CORE);
+    job j;
+    prepare(&j, "avg_pool/default 2,8,6,7 kernel=3 stride=2 pads=1,0,0,1");
+    EXPECT_IN(j.plan.facts, "\"TENSOR_CORE\"");
+    cr_expect_eq(j.plan.precision, 0);
+    job_free(&j);
+}
+
 Test(engines, notes_set_promises_and_precision) {
     use_graph_stand_in();
     static const uint32_t expected[][3] = {
