@@ -98,8 +98,6 @@ Test(known, a_related_case_is_matched_on_its_own_parameters) {
     cr_expect_not(fits("{\"params\": {\"pads\": [1, 2, 1, 2]}}", related));
 }
 
-/* The file holds one job for each way in which cuDNN failed on an H200, cut down to what rules
- * look at. Those with the status "fail" have no rule, and must not slip under another fault's. */
 /* A job that names no cuDNN version ran under 9.14. */
 static void set_status_of(const cJSON *job, sb_known *known) {
     cJSON *environment = cJSON_CreateObject();
@@ -128,6 +126,8 @@ Test(known, a_finding_says_if_only_a_shipped_rule_excuses_it) {
     sb_known_free(&known);
 }
 
+/* The file holds one job for each way in which cuDNN failed on an H200, cut down to what rules
+ * look at. Those with the status "fail" are near misses, which no rule may excuse. */
 Test(known, the_shipped_rules_excuse_just_the_confirmed_faults_of_cudnn) {
     sb_known known = {0};
     sb_text errors = {0};
