@@ -1,6 +1,6 @@
 """Usage: summarize_upgrade.py FOLDER [NOTE]...
 
-Prints reports/upgrade.md from the reports that `scripts/record upgrade itself import` kept.
+Prints reports/upgrade.md from the reports that `scripts/record upgrade compare itself import` kept.
 Each note becomes a paragraph.
 """
 
@@ -26,14 +26,14 @@ def causes(diff: Json) -> Iterator[list[object]]:
 
 
 def upgrade(folder: Path) -> Iterator[str]:
-    for report in load(folder, "upgrade"):
+    for report in load(folder, "upgrade") + load(folder, "compare"):
         diff = report["diff"]
         old, new = diff["old"]["environment"]["cudnn"], report["environment"]["cudnn"]
         cases = report["cases"]
-        yield f"## cuDNN {old} against {new}"
+        yield f"## cuDNN {old} against {new}, on the {cases['tier']} tier"
         yield (
-            f"{machine(report)}. One run of each on {cases['run']} cases of the {cases['tier']} "
-            f"tier, then `samebits diff`, which exited {report['exit']}:"
+            f"{machine(report)}. One run of each on {cases['run']} cases. "
+            f"`samebits {report['command']}` exited {report['exit']}:"
         )
         yield f"    {diff['verdict']}"
         if diff["groups"]:
@@ -80,7 +80,7 @@ def main() -> int:
         return 2
     folder = Path(sys.argv[1])
     origin = (
-        "`scripts/record upgrade itself import` makes these runs, and "
+        "`scripts/record upgrade compare itself import` makes these runs, and "
         "`scripts/summarize_upgrade.py` prints this page."
     )
     blocks = [*upgrade(folder), *itself(folder), *imported(folder)]

@@ -29,6 +29,16 @@ part_upgrade() {
     part_upgrade_diff
 }
 
+# `compare` on the default install, or $THIS_CUDNN, and $OTHER_CUDNN, in that order.
+# UPGRADE_OPTIONS (default: --backend cudnn) goes to it.
+part_compare() {
+    local options install
+    read -ra options <<<"${UPGRADE_OPTIONS:---backend cudnn}"
+    install=${THIS_CUDNN:-$(default_cudnn)} || return
+    keep compare compare "${options[@]}" --expect-change cudnn --cudnn "$install" \
+        --cudnn "${OTHER_CUDNN:?name a second install}"
+}
+
 # An install against itself, five times: one `compare`, then four runs that are each diffed against
 # the one before. That takes six runs, where five of `compare` would take ten.
 # UPGRADE_OPTIONS (default: --backend cudnn) goes to each.

@@ -1,15 +1,16 @@
-"""scripts/summarize_gpu_runs.py says what the reports say, and no more."""
+"""The pages of recorded runs say what the reports say, and no more."""
 
+import os
 import subprocess
 import sys
 
 from made_up import declined, finding, report, result
 
 
-def page(sb, reports):
+def page(sb, reports, script="summarize_gpu_runs.py"):
     for name, content in reports.items():
         sb.write(f"runs/{name}.json", content)
-    command = [sys.executable, "-B", sb.root / "scripts/summarize_gpu_runs.py", sb.folder / "runs"]
+    command = [sys.executable, "-B", sb.root / "scripts" / script, sb.folder / "runs"]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
@@ -66,3 +67,22 @@ def test_a_specimen_that_passed_is_not_counted_as_caught(sb):
         declined("long/f64", "specimen_cuda/dropped_tail"),
     )
     assert "| dropped_tail | long | 1 of 2 | dropped_tail (1) |" in page(sb, {"teeth": teeth})
+
+
+def test_two_installs_are_recorded_and_summarised(sb, plugin):
+    sb.write("old install/release", "1")
+    sb.write("new install/release", "2")
+    cases = sb.cases({"op": "softmax", "shape": [3, 5], "repeats": 8})
+    settings = {
+        "RUNS": "runs",
+        "THIS_CUDNN": "old install",
+        "OTHER_CUDNN": "new install",
+        "UPGRADE_OPTIONS": f"{cases} --plugin {plugin('library')} --kernel=*/newly_wrong",
+    }
+    record = [sb.root / "scripts/record", "compare", "itself"]
+    subprocess.run(record, cwd=sb.folder, env=os.environ | settings, check=True)
+    upgrade, _, itself = page(sb, {}, "summarize_upgrade.py").partition("against itself")
+    assert "## cuDNN 9.1.0 against 9.2.0, on the smoke tier" in upgrade
+    assert "`samebits compare` exited 1:" in upgrade
+    assert "| `newly_wrong` | 1 | softmax on library/newly_wrong" in upgrade
+    assert itself.count(" | 0 | PASS") == 5
