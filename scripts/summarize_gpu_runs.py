@@ -73,6 +73,13 @@ def smoke(folder: Path) -> Iterator[str]:
     yield table(["cuDNN", "op", "kernel", "cases", "varied in"], rows)
 
 
+def replay(folder: Path) -> Iterator[str]:
+    if reports := load(folder, "replay"):
+        yield "## Replayed repeats"
+        yield "The smoke tier on `cuda`, with `--checks core` and one worker."
+        yield outcomes(reports)
+
+
 def huge(folder: Path) -> Iterator[str]:
     if reports := load(folder, "bits-huge"):
         yield "## The huge tier"
@@ -267,7 +274,8 @@ def main() -> int:
         print(__doc__, file=sys.stderr)
         return 2
     parts: list[Callable[[Path], Iterator[str]]]
-    parts = [smoke, huge, bits, one_digest, sanitizer, founding, teeth, selftest, seeds, triage]
+    parts = [smoke, replay, huge, bits, one_digest, sanitizer]
+    parts += [founding, teeth, selftest, seeds, triage]
     blocks = ["# Results on a GPU", "`scripts/record` makes these runs and prints this page."]
     blocks += [ELSEWHERE]
     blocks += [block for part in parts for block in part(Path(sys.argv[1]))]

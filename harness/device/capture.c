@@ -4,6 +4,9 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 /* By the symbols that the driver exports. The last two need CUDA 12.3. */
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(cuStreamBeginCapture_v2)                                                                     \
@@ -11,6 +14,7 @@
     X(cuGraphGetNodes)                                                                             \
     X(cuGraphNodeGetType)                                                                          \
     X(cuGraphKernelNodeGetParams_v2)                                                               \
+    X(cuGraphKernelNodeGetAttribute)                                                               \
     X(cuGraphChildGraphNodeGetGraph)                                                               \
     X(cuGraphDestroy)                                                                              \
     X(cuGraphInstantiateWithFlags)                                                                 \
@@ -42,15 +46,17 @@ static const driver *find_functions(void *library) {
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 char *__cxa_demangle(const char *name, char *buffer, size_t *length, int *status);
 
-static bool name_kernel(const driver *d, CUgraphNode node, const sb_capture_request *request) {
-    CUDA_KERNEL_NODE_PARAMS_v2 params = {0};
-    if (d->cuGraphKernelNodeGetParams_v2(node, &params) != CUDA_SUCCESS) {
-        return false;
-    }
+typedef bool visitor(const driver *d, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2 *params,
+                     void *context);
+
+static bool name_kernel(const driver *d, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2 *params,
+                        void *context) {
+    (void)node;
+    const sb_capture_request *request = context;
     const char *name = NULL;
-    bool named = params.func != NULL && d->cuFuncGetName(&name, params.func) == CUDA_SUCCESS;
+    bool named = params->func != NULL && d->cuFuncGetName(&name, params->func) == CUDA_SUCCESS;
     /* A launch may be given a CUkernel in the place of a CUfunction. */
-    CUkernel kernel = params.kern != NULL ? params.kern : (CUkernel)params.func;
+    CUkernel kernel = params->kern != NULL ? params->kern : (CUkernel)params->func;
     named = named || (kernel != NULL && d->cuKernelGetName(&name, kernel) == CUDA_SUCCESS);
     if (!named || name == NULL) {
         return false;
@@ -63,7 +69,7 @@ static bool name_kernel(const driver *d, CUgraphNode node, const sb_capture_requ
     return true;
 }
 
-static bool name_kernels(const driver *d, CUgraph graph, const sb_capture_request *request) {
+static bool visit_kernels(const driver *d, CUgraph graph, visitor *visit, void *context) {
     size_t count = 0;
     if (d->cuGraphGetNodes(graph, NULL, &count) != CUDA_SUCCESS) {
         return false;
@@ -76,33 +82,60 @@ static bool name_kernels(const driver *d, CUgraph graph, const sb_capture_reques
         CUgraph child;
         ok = d->cuGraphNodeGetType(nodes[i], &type) == CUDA_SUCCESS;
         if (ok && type == CU_GRAPH_NODE_TYPE_KERNEL) {
-            ok = name_kernel(d, nodes[i], request);
+            CUDA_KERNEL_NODE_PARAMS_v2 params = {0};
+            ok = d->cuGraphKernelNodeGetParams_v2(nodes[i], &params) == CUDA_SUCCESS &&
+                 visit(d, nodes[i], &params, context);
         } else if (ok && type == CU_GRAPH_NODE_TYPE_GRAPH) {
             ok = d->cuGraphChildGraphNodeGetGraph(nodes[i], &child) == CUDA_SUCCESS &&
-                 name_kernels(d, child, request);
+                 visit_kernels(d, child, visit, context);
         }
     }
     free(nodes);
     return ok;
 }
 
-/* Updating a graph of the same form takes a fraction of the time of making one. */
-static bool keep(const driver *d, CUgraph graph, CUgraphExec *kept) {
-    CUgraphExecUpdateResultInfo ignored;
-    if (*kept != NULL) {
-        if (d->cuGraphExecUpdate_v2(*kept, graph, &ignored) == CUDA_SUCCESS) {
+/* Hashes all of a launch but its arguments. */
+static bool hash_launch(const driver *d, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2 *params,
+                        void *context) {
+    CUkernelNodeAttrValue value = {0};
+    if (d->cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value) !=
+        CUDA_SUCCESS) {
+        return false;
+    }
+    const uint64_t launch[] = {
+        (uintptr_t)params->func, (uintptr_t)params->kern, params->sharedMemBytes,
+        params->gridDimX,        params->gridDimY,        params->gridDimZ,
+        params->blockDimX,       params->blockDimY,       params->blockDimZ,
+        value.clusterDim.x,      value.clusterDim.y,      value.clusterDim.z,
+    };
+    uint64_t *hash = context;
+    *hash = XXH3_64bits_withSeed(launch, sizeof launch, *hash);
+    return true;
+}
+
+/* Updating a graph takes a fraction of the time of making one. It is trusted only with new
+ * arguments: an update can succeed and keep the old cluster size
+ * (https://github.com/ml-explore/mlx/pull/2813). */
+static bool keep(const driver *d, CUgraph graph, sb_recording *kept) {
+    uint64_t launches = 0;
+    launches = visit_kernels(d, graph, hash_launch, &launches) ? launches : 0;
+    if (kept->graph != NULL) {
+        CUgraphExecUpdateResultInfo ignored;
+        if (launches != 0 && launches == kept->launches &&
+            d->cuGraphExecUpdate_v2(kept->graph, graph, &ignored) == CUDA_SUCCESS) {
             return true;
         }
-        d->cuGraphExecDestroy(*kept);
+        d->cuGraphExecDestroy(kept->graph);
     }
-    bool made = d->cuGraphInstantiateWithFlags(kept, graph, 0) == CUDA_SUCCESS;
-    *kept = made ? *kept : NULL;
+    CUgraphExec executable = NULL;
+    bool made = d->cuGraphInstantiateWithFlags(&executable, graph, 0) == CUDA_SUCCESS;
+    *kept = (sb_recording){made ? executable : NULL, launches};
     return made;
 }
 
 /* Names the work's kernels if `kept` is NULL. */
 static sb_captured capture(const driver *d, void *stream, const sb_capture_request *request,
-                           CUgraphExec *kept) {
+                           sb_recording *kept) {
     /* The relaxed mode lets a library allocate and load code while it launches. */
     if (d == NULL ||
         d->cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED) != CUDA_SUCCESS) {
@@ -113,7 +146,8 @@ static sb_captured capture(const driver *d, void *stream, const sb_capture_reque
     bool ended = d->cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS && graph != NULL;
     sb_captured result = SB_CAPTURE_BROKE;
     if (launched && ended) {
-        bool used = kept != NULL ? keep(d, graph, kept) : name_kernels(d, graph, request);
+        bool used = kept != NULL ? keep(d, graph, kept)
+                                 : visit_kernels(d, graph, name_kernel, (void *)request);
         result = used ? SB_CAPTURED : SB_NOT_CAPTURED;
     }
     if (ended) {
@@ -127,9 +161,6 @@ sb_captured sb_capture(void *library, void *stream, const sb_capture_request *re
 }
 
 sb_captured sb_record(void *library, void *stream, const sb_capture_request *request,
-                      void **recording) {
-    CUgraphExec kept = *recording;
-    sb_captured result = capture(find_functions(library), stream, request, &kept);
-    *recording = kept;
-    return result;
+                      sb_recording *recording) {
+    return capture(find_functions(library), stream, request, recording);
 }

@@ -10,11 +10,16 @@
 extern "C" {
 #endif
 
+typedef struct {
+    void *graph;       /* an executable graph, or NULL */
+    uint64_t launches; /* a hash of its kernels and their sizes; 0 if unknown */
+} sb_recording;
+
 /* Does the job of sb_device.capture. `library` is the driver's handle from dlopen, or NULL. */
 sb_captured sb_capture(void *library, void *stream, const sb_capture_request *request);
-/* Does the job of sb_device.record. `*recording` is an executable graph, or NULL. */
+/* Does the job of sb_device.record. */
 sb_captured sb_record(void *library, void *stream, const sb_capture_request *request,
-                      void **recording);
+                      sb_recording *recording);
 
 #ifdef __cplusplus
 }

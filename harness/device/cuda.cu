@@ -14,7 +14,7 @@ struct {
     cudaStream_t stream, other_stream;
     cudaEvent_t started, stopped;
     unsigned *load_memory;
-    void *recording;
+    sb_recording recording;
     int multiprocessors;
     cudaError_t error; // the first since the device was opened
 } gpu;
@@ -215,7 +215,7 @@ sb_captured record_work(const sb_capture_request *request) {
 }
 
 void replay() {
-    check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(gpu.recording), gpu.stream));
+    check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(gpu.recording.graph), gpu.stream));
 }
 
 void *allocate_locked(size_t bytes) {

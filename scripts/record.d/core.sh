@@ -13,6 +13,11 @@ part_pocl() {
     SAMEBITS_OPENCL_DEVICE='portable computing' keep pocl run --backend opencl --repeat 2
 }
 
+# With these checks, repeats replay a CUDA graph. One worker meets every change of shape.
+part_replay() {
+    keep replay run --backend cuda --checks core --jobs 1
+}
+
 part_bits() {
     keep bits run --backend cuda --tier full --checks core,conditions,portable --repeat 3
 }

@@ -57,6 +57,13 @@ def test_the_smoke_tier_passes_on_the_gpu_with_the_cpus_bits(sb, gpu):
         assert result["digests"].items() <= cpu[result["case"]].items(), result["reproduce"]
 
 
+def test_replayed_repeats_pass_whatever_case_came_before(sb, gpu):
+    outcome = sb.run("--backend", "cuda", "--checks", "core", "--jobs", 1, code=0, timeout=600)
+    clustered = [r for r in outcome.results if "softmax-long-rows" in r["case"]]
+    assert clustered
+    assert {r["case"] for r in clustered if r["status"] == "pass"} == {r["case"] for r in clustered}
+
+
 def test_an_illegal_address_is_one_jobs_finding(sb, gpu, plugin):
     ops = ["softmax", "log_softmax", "reduce"]
     path = sb.cases(*({"name": op, "op": op, "shape": [3, 5]} for op in ops))

@@ -9,6 +9,6 @@ if have_cuda
   test('capture', executable(
     'test_capture', 'test_capture.c', '../../harness/device/capture.c', export_dynamic: true,
     include_directories: includes,
-    dependencies: [criterion, cuda_headers, libdl, cc.find_library('stdc++')],
+    dependencies: [criterion, cuda_headers, libdl, xxhash, cc.find_library('stdc++')],
   ), env: test_env)
 endif

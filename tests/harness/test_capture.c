@@ -1,4 +1,4 @@
-/* Naming launched kernels, against a stand-in for the driver in which any one call can fail. */
+/* Naming and recording launches, against a stand-in for the driver in which any call can fail. */
 #include "harness/device/capture.h"
 
 #include <criterion/criterion.h>
@@ -11,6 +11,7 @@
 struct CUgraphNode_st {
     CUgraphNodeType type;
     const char *func, *kern;
+    unsigned blocks, threads, shared_bytes, cluster;
 };
 struct CUgraph_st {
     size_t count;
@@ -65,6 +66,16 @@ EXPORTED CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode,
                                              CUDA_KERNEL_NODE_PARAMS *nodeParams) {
     nodeParams->func = (CUfunction)hNode->func;
     nodeParams->kern = (CUkernel)hNode->kern;
+    nodeParams->gridDimX = hNode->blocks;
+    nodeParams->blockDimX = hNode->threads;
+    nodeParams->sharedMemBytes = hNode->shared_bytes;
+    return outcome();
+}
+
+EXPORTED CUresult cuGraphKernelNodeGetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr,
+                                                CUkernelNodeAttrValue *value_out) {
+    cr_assert_eq(attr, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+    value_out->clusterDim.x = hNode->cluster;
     return outcome();
 }
 
@@ -160,23 +171,49 @@ Test(capture, an_old_or_missing_driver_is_left_alone) {
     cr_expect_eq(calls, 0);
 }
 
-static sb_captured record_with(void **recording, int failing) {
+static sb_captured record_with(sb_recording *recording, int failing) {
     calls = 0;
     failing_call = failing;
     sb_captured result = sb_record(dlopen(NULL, RTLD_NOW), &whole,
                                    &(sb_capture_request){launch, NULL, names}, recording);
-    cr_assert(!capturing && graphs == 0 && (*recording != NULL) == executable.made);
+    cr_assert(!capturing && graphs == 0 && (recording->graph != NULL) == executable.made);
     return result;
 }
 
 Test(capture, a_recording_is_updated_if_it_can_be_and_else_made_anew) {
-    enum { AFTER_THE_CAPTURE = 4 };
-    void *recording = NULL;
-    cr_expect_eq(record_with(&recording, AFTER_THE_CAPTURE), SB_NOT_CAPTURED);
+    sb_recording recording = {0};
     cr_expect_eq(record_with(&recording, 0), SB_CAPTURED);
     cr_expect_eq(updates, 0);
+    const int last_call = calls;
     cr_expect_eq(record_with(&recording, 0), SB_CAPTURED);
-    cr_expect(updates == 1 && calls == AFTER_THE_CAPTURE);
-    cr_expect_eq(record_with(&recording, AFTER_THE_CAPTURE), SB_CAPTURED);
-    cr_expect(updates == 2 && calls == AFTER_THE_CAPTURE + 1);
+    cr_expect(updates == 1 && calls == last_call);
+    cr_expect_eq(record_with(&recording, last_call), SB_CAPTURED);
+    cr_expect(updates == 2 && calls == last_call + 1);
+    whole.nodes[0].blocks++;
+    cr_expect_eq(record_with(&recording, last_call), SB_NOT_CAPTURED);
+}
+
+Test(capture, a_recording_of_other_kernels_or_sizes_is_not_updated) {
+    sb_recording recording = {0};
+    record_with(&recording, 0);
+    struct CUgraphNode_st *first = &whole.nodes[0];
+    unsigned *sizes[] = {&first->cluster, &first->blocks, &first->threads, &first->shared_bytes,
+                         &child.nodes[0].cluster};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        *sizes[i] += 2;
+        cr_expect_eq(record_with(&recording, 0), SB_CAPTURED);
+    }
+    first->func = "Fother";
+    cr_expect_eq(record_with(&recording, 0), SB_CAPTURED);
+    cr_expect_eq(updates, 0);
+}
+
+Test(capture, a_recording_whose_launches_cannot_be_read_is_not_updated) {
+    sb_recording recording = {0};
+    record_with(&recording, 0);
+    for (int call = calls - 1; call > 3; call--) {
+        cr_expect_eq(record_with(&recording, call), SB_CAPTURED);
+        cr_expect_eq(record_with(&recording, call), SB_CAPTURED);
+    }
+    cr_expect_eq(updates, 0);
 }
