@@ -2,8 +2,7 @@
 """Usage: summarize_speed.py [FOLDER]
 
 Takes the speed-PART.json files in FOLDER, which scripts/benchmark.py wrote, into
-reports/speed.json, and writes docs/speed.md and its chart from all the figures there. The core
-part's "notes" there are written by hand, and go when it is measured again.
+reports/speed.json, and writes docs/speed.md and its chart from all the figures there.
 """
 
 import json
@@ -88,6 +87,7 @@ def kernels(figures: Json) -> list[str]:
         details += [f"### {title}", table(head, cells)] if rows else []
     return [
         "Times are medians of 20 runs in milliseconds, by GPU events, on the cases in `bench/`.\n"
+        "Where `cuda` has two kernels for an op, as for softmax, the quicker one counts.\n"
         "Speed is the peer's time over ours. The peer is the faster of cuDNN and PyTorch,\n"
         "nondeterministic kernels included; for convolution and matmul it is the fastest\n"
         "repeatable cuDNN kernel without tensor cores, FFT or Winograd, by its notes and its\n"
@@ -115,7 +115,8 @@ def core(figures: Json) -> list[str]:
         "runs from a CUDA graph. Times are medians of three, without start-up or a first case.\n"
         "Workers after samebits' first start within its time.",
         table(head, [cells(row) for row in figures["rows"]]),
-        *figures.get("notes", []),
+        "Poisoning and checking a repeat move 3.5 times the kernel's own bytes. Inputs are made\n"
+        "on the host, which needs them for the reference, and copied to the GPU.",
     ]
 
 
