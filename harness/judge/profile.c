@@ -20,8 +20,7 @@ static void add_name(void *names, const char *name) {
 
 void sb_name_launches(sb_job *job) {
     const sb_site *site = job->trial.site;
-    if (!job->trial.plan.capturable || site->device.capture == NULL || site->lost ||
-        getenv("SAMEBITS_NO_CAPTURE") != NULL) {
+    if (!sb_trial_may_capture(&job->trial) || site->device.capture == NULL || site->lost) {
         return;
     }
     cJSON *names = cJSON_CreateArray();

@@ -121,11 +121,6 @@ bool sb_trial_capture(sb_trial *trial, void (*launched)(void *names, const char 
     if (sb_trial_finish(trial, sb_call_reset(&c.call, &ignored), &ignored) != SB_OK) {
         return false;
     }
-    sb_captured captured =
-        trial->site->device.capture(&(sb_capture_request){launch_captured, pass_name, &c});
-    if (captured == SB_CAPTURE_BROKE) {
-        /* The backend's own CUDA runtime may keep the error, and report it at its next launch. */
-        sb_trial_warm(trial, &ignored);
-    }
-    return captured == SB_CAPTURED;
+    const sb_capture_request request = {launch_captured, pass_name, &c};
+    return sb_trial_end_capture(trial, trial->site->device.capture(&request));
 }

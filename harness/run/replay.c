@@ -2,8 +2,6 @@
  * such a kernel takes the GPU. */
 #include "harness/run/trial.h"
 
-#include <stdlib.h>
-
 /* With less, recording costs about as much as replaying saves. */
 enum { LEAST_GROUP = 4, LEAST_REPLAYS = 4 };
 
@@ -26,9 +24,9 @@ static bool launch_group(void *context) {
 
 /* A recording would leave out the kernel's reset, and the allocations of a sanitizer's runs. */
 static bool can_replay(const sb_trial *trial) {
-    return trial->plan.capturable && trial->plan.replayable && trial->site->device.record != NULL &&
-           trial->subject->kernel.reset == NULL && !trial->fixture->lab->exact_allocations &&
-           getenv("SAMEBITS_NO_CAPTURE") == NULL;
+    return sb_trial_may_capture(trial) && trial->plan.replayable &&
+           trial->site->device.record != NULL && trial->subject->kernel.reset == NULL &&
+           !trial->fixture->lab->exact_allocations;
 }
 
 int sb_trial_replay(sb_trial *trial, const sb_conditions *conditions, int count, int most) {
@@ -38,14 +36,12 @@ int sb_trial_replay(sb_trial *trial, const sb_conditions *conditions, int count,
     }
     const sb_device *device = &trial->site->device;
     group g = {trial, sb_trial_slots(trial, conditions, size)};
-    sb_captured recorded = device->record(&(sb_capture_request){launch_group, NULL, &g});
-    if (recorded == SB_CAPTURE_BROKE) {
-        /* The backend's own CUDA runtime may keep the error, and report it at its next launch. */
-        sb_message ignored;
-        sb_trial_warm(trial, &ignored);
+    if (!sb_trial_end_capture(trial,
+                              device->record(&(sb_capture_request){launch_group, NULL, &g}))) {
+        return 0;
     }
     int queued = 0;
-    for (; recorded == SB_CAPTURED && queued + size <= count; queued += size) {
+    for (; queued + size <= count; queued += size) {
         for (int i = 0; i < size; i++) {
             g.runs.slots[i].poison = conditions[queued + i].poison;
         }

@@ -1,6 +1,7 @@
 #include "harness/run/trial.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { SHORTEST_LEAD = 60, LONGEST_LEAD = 5000 }; /* in microseconds */
 static const double CHANGE_OF_TURNS = 500e-6;
@@ -267,6 +268,19 @@ static int group_size(const sb_trial *trial, const sb_conditions *conditions, in
 
 sb_status sb_trial_warm(sb_trial *trial, sb_message *why) {
     return queue_runs(trial, &sb_baseline, 1, false, NULL, why);
+}
+
+bool sb_trial_may_capture(const sb_trial *trial) {
+    return trial->plan.capturable && getenv("SAMEBITS_NO_CAPTURE") == NULL;
+}
+
+bool sb_trial_end_capture(sb_trial *trial, sb_captured captured) {
+    if (captured == SB_CAPTURE_BROKE) {
+        /* The backend's own CUDA runtime may keep the error, and report it at its next launch. */
+        sb_message ignored;
+        sb_trial_warm(trial, &ignored);
+    }
+    return captured == SB_CAPTURED;
 }
 
 sb_status sb_trial_finish(sb_trial *trial, sb_status status, sb_message *why) {

@@ -113,6 +113,9 @@ static inline bool sb_plan_gives(const sb_plan *plan, const sb_spec *spec, int t
            (role == SB_OPTIONAL_OUTPUT && plan->optional_outputs >> tensor & 1);
 }
 
+/* Whether the plan and the user allow its runs to be captured in a CUDA graph. */
+bool sb_trial_may_capture(const sb_trial *trial);
+
 /* For the trial's own files: lays the tensors out, borrows memory and uploads the inputs. */
 sb_status sb_trial_furnish(sb_trial *trial, sb_message *why);
 /* A call on the tensors in one slot. `data` has room for SB_MAX_TENSORS. */
@@ -122,6 +125,8 @@ sb_slots sb_trial_slots(const sb_trial *trial, const sb_conditions *conditions, 
 /* Queues the first of these runs by replaying one recorded group of up to `most`, if the kernel and
  * the device allow it, and returns how many. Every group has the first one's placements. */
 int sb_trial_replay(sb_trial *trial, const sb_conditions *conditions, int count, int most);
+/* Recovers from a capture that broke. Returns whether the work was captured. */
+bool sb_trial_end_capture(sb_trial *trial, sb_captured captured);
 /* The kernel's hooks, with whatever they return made a valid status and message. */
 sb_status sb_call_reset(const sb_call *call, sb_message *why);
 sb_status sb_call_run(const sb_call *call, sb_message *why);
