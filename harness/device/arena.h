@@ -171,7 +171,7 @@ SB_INLINE void sb_stage_chunk(const sb_arena *arena, const sb_region *region, in
 }
 
 /* Moves an extreme out to `word`. A GPU inspects several slots at once, and they share it. */
-SB_INLINE void sb_widen(uint64_t *extreme, uint64_t word, sb_dtype dtype, int higher) {
+SB_INLINE void sb_move_extreme(uint64_t *extreme, uint64_t word, sb_dtype dtype, int higher) {
 #ifdef __CUDA_ARCH__
     for (uint64_t seen = *extreme, wider;
          (wider = sb_extreme(seen, word, dtype, higher)) != seen;) {
@@ -193,8 +193,8 @@ SB_INLINE void sb_track_output(const sb_arena *arena, sb_dtype dtype, int64_t ch
         arena->high[chunk] = value;
     } else if (low.half[0] != value.half[0] || low.half[1] != value.half[1]) {
         for (int h = 0; h < 2; h++) {
-            sb_widen(&arena->image[chunk].half[h], value.half[h], dtype, 0);
-            sb_widen(&arena->high[chunk].half[h], value.half[h], dtype, 1);
+            sb_move_extreme(&arena->image[chunk].half[h], value.half[h], dtype, 0);
+            sb_move_extreme(&arena->high[chunk].half[h], value.half[h], dtype, 1);
         }
         report->varied = 1;
     }

@@ -94,7 +94,7 @@ static bool visit_kernels(const driver *d, CUgraph graph, visitor *visit, void *
     return ok;
 }
 
-/* Hashes all of a launch but its arguments. */
+/* Hashes a launch's kernel and sizes. */
 static bool hash_launch(const driver *d, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2 *params,
                         void *context) {
     CUkernelNodeAttrValue value = {0};
@@ -160,7 +160,7 @@ sb_captured sb_capture(void *library, void *stream, const sb_capture_request *re
     return capture(find_functions(library), stream, request, NULL);
 }
 
-sb_captured sb_record(void *library, void *stream, const sb_capture_request *request,
-                      sb_recording *recording) {
+sb_captured sb_capture_recording(void *library, void *stream, const sb_capture_request *request,
+                                 sb_recording *recording) {
     return capture(find_functions(library), stream, request, recording);
 }

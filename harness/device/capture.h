@@ -18,8 +18,8 @@ typedef struct {
 /* Does the job of sb_device.capture. `library` is the driver's handle from dlopen, or NULL. */
 sb_captured sb_capture(void *library, void *stream, const sb_capture_request *request);
 /* Does the job of sb_device.record. */
-sb_captured sb_record(void *library, void *stream, const sb_capture_request *request,
-                      sb_recording *recording);
+sb_captured sb_capture_recording(void *library, void *stream, const sb_capture_request *request,
+                                 sb_recording *recording);
 
 #ifdef __cplusplus
 }

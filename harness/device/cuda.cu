@@ -211,7 +211,7 @@ sb_captured capture(const sb_capture_request *request) {
 }
 
 sb_captured record_work(const sb_capture_request *request) {
-    return sb_record(driver(), gpu.stream, request, &gpu.recording);
+    return sb_capture_recording(driver(), gpu.stream, request, &gpu.recording);
 }
 
 void replay() {

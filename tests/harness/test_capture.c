@@ -174,8 +174,8 @@ Test(capture, an_old_or_missing_driver_is_left_alone) {
 static sb_captured record_with(sb_recording *recording, int failing) {
     calls = 0;
     failing_call = failing;
-    sb_captured result = sb_record(dlopen(NULL, RTLD_NOW), &whole,
-                                   &(sb_capture_request){launch, NULL, names}, recording);
+    sb_captured result = sb_capture_recording(
+        dlopen(NULL, RTLD_NOW), &whole, &(sb_capture_request){launch, NULL, names}, recording);
     cr_assert(!capturing && graphs == 0 && (recording->graph != NULL) == executable.made);
     return result;
 }
