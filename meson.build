@@ -32,6 +32,7 @@ subdir('reference')
 subdir('harness')
 samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness, install: true)
 subdir('kernels/python')
+subdir('python')
 foreach data : ['cases', 'bench']
   install_subdir(data, install_dir: 'share/samebits')
 endforeach

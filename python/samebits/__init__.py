@@ -1,0 +1,1 @@
+"""Checks that a kernel is right, and that it gives the same bits on every run."""
