@@ -203,7 +203,8 @@ bool sb_resolve(sb_spec *spec, sb_message *why) {
     sb_spec fresh;
     const uint32_t chosen = chosen_params(spec);
     start(&fresh, spec, chosen);
-    if (!check_size("shape", fresh.rank, fresh.shape, why) || !fresh.op->resolve(&fresh, why)) {
+    if (!(sb_is_user_op(fresh.op) || check_size("shape", fresh.rank, fresh.shape, why)) ||
+        !fresh.op->resolve(&fresh, why)) {
         return false;
     }
     find_defaults(&fresh, spec, chosen);
@@ -236,6 +237,7 @@ int64_t sb_spec_size(const sb_spec *spec) {
     sb_spec resolved = *spec;
     sb_message why;
     if (size > 0 && sb_resolve(&resolved, &why)) {
+        size = sb_is_user_op(spec->op) ? 0 : size;
         if (spec->op->multiply_adds != NULL) {
             size = fmax(size, spec->op->multiply_adds(&resolved) / MULTIPLY_ADDS_PER_ELEMENT);
         }

@@ -66,8 +66,9 @@ typedef struct {
     /* For a tensor that this problem lacks, the parameter that would bring it; otherwise NULL. It
      * has the shape [0], and a case may say nothing about it. */
     const char *absent_without;
-    /* SB_INDEX inputs: valid values are 0 to index_limit - 1, and `also_valid` if it is set. */
-    int64_t index_limit;
+    /* SB_INDEX inputs: valid values are first_index to index_limit - 1, and `also_valid` if it is
+     * set. */
+    int64_t first_index, index_limit;
     bool has_also_valid;
     int64_t also_valid;
     bool per_window; /* it has an element for each of the op's sliding windows */
@@ -81,7 +82,7 @@ typedef struct {
     sb_dtype dtype;
     uint64_t seed;
     int rank;
-    int64_t shape[SB_MAX_RANK];     /* of the forward op's first input */
+    int64_t shape[SB_MAX_RANK];     /* of the forward op's first input; but see sb_op.sizes */
     sb_param params[SB_MAX_PARAMS]; /* in short or full form; `word` points into the descriptor */
     uint32_t given;                 /* bit i: params[i] is set; the others get their defaults */
     uint32_t scalar;                /* bit i: params[i] was written as one number, not a list */
@@ -134,7 +135,8 @@ struct sb_op {
 
     /* The shape rule: completes and checks the parameters, then sets shapes, facts, batch_dim. */
     bool (*resolve)(sb_spec *spec, sb_message *why);
-    /* The definition: fills every output's truth. False if memory ran out. */
+    /* The definition: fills every output's truth. False if memory ran out, or if it has set the
+     * evaluation's `failure`. */
     bool (*evaluate)(sb_eval *eval);
     /* Optional. Whether a value that is not the truth's is right too, as any NaN's index is. */
     bool (*also_right)(const sb_eval *eval, int tensor, int64_t index, double got);
@@ -159,17 +161,37 @@ struct sb_op {
     void (*crop)(const sb_spec *whole, const sb_slab *wanted, sb_part *part);
     /* For a contraction: what the errors of the methods in a plan's precision flags depend on. */
     sb_contraction_scale (*scale)(const sb_eval *eval);
+
+    /* For an op that a user defines, and otherwise NULL: the names of its sizes, then NULL. A
+     * spec's `shape` holds their values, and is no tensor's shape. Such an op has no `cpu` kernel.
+     */
+    const char *const *sizes;
+    const char *definition; /* with `sizes`: a digest of what the op computes */
 };
 
+static inline bool sb_is_user_op(const sb_op *op) {
+    return op->sizes != NULL;
+}
+
+static inline int sb_size_count(const sb_op *op) {
+    int count = 0;
+    while (op->sizes[count] != NULL) {
+        count++;
+    }
+    return count;
+}
+
 /* Every op, then NULL: the built-in ones, then those that were registered. The list is valid until
- * the next is registered. */
+ * the next change. */
 const sb_op *const *sb_ops(void);
 const sb_op *sb_op_named(const char *name);
 
-/* Adds an op for the rest of this process's life, so the descriptor must last as long. It refuses a
+/* Adds an op, whose descriptor must last until it is taken away again. It refuses a
  * name that is taken, or a descriptor that sb_check_op refuses. No other thread may use the ops
  * during the call. */
 bool sb_register_op(const sb_op *op, sb_message *why);
+/* Takes an op away, if it is registered. */
+void sb_unregister_op(const sb_op *op);
 /* Whether a descriptor keeps the rules that this header states. */
 bool sb_check_op(const sb_op *op, sb_message *why);
 
@@ -180,7 +202,8 @@ bool sb_resolve(sb_spec *spec, sb_message *why);
 
 /* The work that a spec takes, in elements: the measure for every limit on size. It is the number
  * in `shape`, unless another tensor, or the multiply-adds of an op that counts them, come to more.
- * It is 0 if `shape` is empty. The spec need not have been resolved since its last change. */
+ * It is 0 if `shape` is empty. For a user's op only the tensors count. The spec need not have been
+ * resolved since its last change. */
 int64_t sb_spec_size(const sb_spec *spec);
 
 /* The problem as a kernel that knows every later parameter sees it. It points into `spec`. */
@@ -209,6 +232,11 @@ static inline bool sb_is_output(sb_role role) {
 /* Whether this is a later parameter that has its default. */
 static inline bool sb_is_unused_later(const sb_spec *spec, int param) {
     return spec->op->params[param].later && !(spec->later_in_use >> param & 1);
+}
+
+/* The rank of the forward op's first input. */
+static inline int sb_first_rank(const sb_spec *spec) {
+    return sb_is_user_op(spec->op) ? spec->tensors[0].rank : spec->rank;
 }
 
 /* The input whose memory this output shares, or -1. */

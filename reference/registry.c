@@ -145,6 +145,22 @@ static bool fits_randomness(const sb_op *op) {
            (probed || (r->probe_input == NULL && r->probe_output == NULL));
 }
 
+static bool check_sizes(const sb_op *op, sb_message *why) {
+    for (const char *const *size = op->sizes; size != NULL && *size != NULL; size++) {
+        if (!is_name(*size)) {
+            return SB_REFUSE(why, "%s: the size %s needs a plain name", op->name, *size);
+        }
+        for (const char *const *other = op->sizes; other < size; other++) {
+            if (spelt_alike(*size, *other)) {
+                return SB_REFUSE(why,
+                                 "%s: a case cannot tell the sizes %s and %s apart; rename one",
+                                 op->name, *other, *size);
+            }
+        }
+    }
+    return true;
+}
+
 bool sb_check_op(const sb_op *op, sb_message *why) {
     if (op->name == NULL || !is_name(op->name)) {
         return SB_REFUSE(why, "an op's name must be a letter, and then letters, digits and single "
@@ -161,6 +177,9 @@ bool sb_check_op(const sb_op *op, sb_message *why) {
         if (fault != NULL) {
             return SB_REFUSE(why, "%s: the parameter %s %s", op->name, op->params[p].name, fault);
         }
+    }
+    if (!check_sizes(op, why)) {
+        return false;
     }
     bool has_output = false;
     for (int t = 0; op->tensors[t].name != NULL; t++) {
@@ -201,4 +220,16 @@ bool sb_register_op(const sb_op *op, sb_message *why) {
     free(extended);
     extended = longer;
     return true;
+}
+
+void sb_unregister_op(const sb_op *op) {
+    const sb_op **kept = extended;
+    for (const sb_op **at = extended; at != NULL && *at != NULL; at++) {
+        if (*at != op) {
+            *kept++ = *at;
+        }
+    }
+    if (kept != NULL) {
+        *kept = NULL;
+    }
 }

@@ -101,8 +101,9 @@ char *sb_case_to_json(const sb_case *c);
 /* Reads one case, as sb_case_to_json writes it. Free the case either way. */
 bool sb_case_from_json(sb_case *c, const char *json, sb_message *why);
 
-/* Covers what decides the results: op, shapes, parameters, layout, inputs, seed, `require`,
- * `expected`, `observed` and files' contents. Not name, note, source, tier, repeats or paths. */
+/* Covers what decides the results: op and a user's definition of it, shapes, parameters, layout,
+ * inputs, seed, `require`, `expected`, `observed` and files' contents. Not name, note, source,
+ * tier, repeats or paths. */
 sb_digest sb_case_digest(const sb_case *c);
 
 /* Whether two of the tensor's elements may share memory. False means that none do. */
@@ -118,6 +119,8 @@ const char *sb_tier_name(sb_tier tier);
 const char *sb_promise_name(uint32_t promise);
 /* Adds a parameter's value as JSON, such as [3, 3] or "mean". */
 void sb_text_add_param(sb_text *text, const sb_spec *spec, int param);
+/* Adds the sizes of a user's op as JSON, such as {"B": 8, "D": 64}. */
+void sb_text_add_sizes(sb_text *text, const sb_spec *spec);
 /* Adds the case's `strides` and `offset`, if it has any, to a JSON object that is still open. */
 void sb_text_add_places(sb_text *text, const sb_case *c);
 

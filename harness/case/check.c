@@ -62,19 +62,20 @@ bool sb_check_shape(const sb_tensor *tensor, const int64_t *shape, int rank, sb_
 /* Every whole number from `low` to `high` must be a valid index. */
 static bool check_indices(const sb_case *c, int t, double low, double high, sb_message *why) {
     const sb_tensor_facts *facts = &c->spec.facts[t];
+    double first = (double)facts->first_index;
     double last = (double)(facts->index_limit - 1);
     double extra = facts->has_also_valid ? (double)facts->also_valid : NAN;
     double from = low == extra ? low + 1 : low;
     double to = high == extra ? high - 1 : high;
-    if (from > to || (from >= 0 && to <= last)) {
+    if (from > to || (from >= first && to <= last)) {
         return true;
     }
     char others[40] = "";
     if (facts->has_also_valid) {
         snprintf(others, sizeof others, ", or %" PRId64, facts->also_valid);
     }
-    return SB_REFUSE(why, "%.0f is out of range for %s; use 0 to %.0f%s", from < 0 ? from : to,
-                     c->spec.tensors[t].name, last, others);
+    return SB_REFUSE(why, "%.0f is out of range for %s; use %.0f to %.0f%s",
+                     from < first ? from : to, c->spec.tensors[t].name, first, last, others);
 }
 
 static bool check_element(const sb_case *c, int t, double value, sb_message *why) {
@@ -135,7 +136,7 @@ static bool check_index_fill(const sb_case *c, int t, sb_message *why) {
     double last = in->a + in->b * (double)(count - 1);
     switch (in->fill) {
     case SB_FILL_DEFAULT:
-        return facts->index_limit > 0 || facts->has_also_valid ||
+        return facts->index_limit > facts->first_index || facts->has_also_valid ||
                SB_REFUSE(why, "%s indexes an empty dim, so no value is valid", tensor->name);
     case SB_FILL_CONSTANT:
         return check_indices(c, t, in->a, in->a, why);

@@ -37,9 +37,9 @@ static recipe recipe_for(const sb_case *c, int t) {
         return r;
     }
     r.fill = SB_FILL_INTEGERS;
-    r.a = 0;
+    r.a = (double)facts->first_index;
     r.b = sb_holds_indices(&c->spec, t) ? (double)(facts->index_limit - 1) : 1;
-    if (r.b < 0) { /* nothing but the ignored index is valid */
+    if (r.b < r.a) { /* nothing but the ignored index is valid */
         r.fill = SB_FILL_CONSTANT;
         r.a = (double)facts->also_valid;
     } else if (facts->has_also_valid && facts->also_valid >= 0 &&

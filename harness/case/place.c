@@ -117,7 +117,7 @@ bool sb_place_tensor(sb_case *c, int t, sb_message *why) {
     }
     sb_tensor *tensor = &c->spec.tensors[t];
     const sb_case_tensor *given = &c->tensors[t];
-    apply_layout(tensor, c->layout, c->spec.rank);
+    apply_layout(tensor, c->layout, sb_first_rank(&c->spec));
     sb_tensor packed = *tensor;
     if (given->has_strides) {
         memcpy(tensor->strides, given->strides, (size_t)tensor->rank * sizeof(int64_t));

@@ -7,6 +7,7 @@
 enum {
     OP,
     SHAPE,
+    SIZES,
     DTYPE,
     PARAMS,
     LAYOUT,
@@ -25,10 +26,10 @@ enum {
     SWEEP,
     KEY_COUNT
 };
-static const char *const keys[] = {"op",     "shape",   "dtype",  "params",   "layout",
-                                   "inputs", "strides", "offset", "expected", "observed",
-                                   "seed",   "repeats", "tier",   "require",  "name",
-                                   "note",   "source",  "sweep",  NULL};
+static const char *const keys[] = {"op",       "shape",  "sizes",   "dtype",  "params",
+                                   "layout",   "inputs", "strides", "offset", "expected",
+                                   "observed", "seed",   "repeats", "tier",   "require",
+                                   "name",     "note",   "source",  "sweep",  NULL};
 
 /* If the key is valid elsewhere, the message says where it belongs. */
 static void report_stray_key(sb_reader *r, const cJSON *member) {
@@ -61,7 +62,15 @@ static void sort_members(sb_reader *r, const cJSON *object, const cJSON *members
 
 static void report_op(sb_reader *r, const cJSON *node) {
     const char **names = sb_op_words();
+    size_t before = r->errors->count;
     sb_read_word(r, node, "op", names);
+    if (cJSON_IsString(node) && r->errors->count > before) {
+        char **text = &r->errors->items[before].text;
+        char *longer =
+            sb_format("%s (an op of your own needs the --plugin that defines it)", *text);
+        free(*text);
+        *text = longer;
+    }
     free(names);
 }
 
@@ -185,6 +194,50 @@ static bool read_shape(sb_reader *r, const cJSON *object, const cJSON *shape) {
     return sb_read_integers(r, shape, "shape", 0, r->c->spec.shape, &r->c->spec.rank);
 }
 
+static bool read_sizes(sb_reader *r, const cJSON *object, const cJSON *sizes) {
+    sb_spec *spec = &r->c->spec;
+    const cJSON *nodes[SB_MAX_RANK] = {0};
+    if (sizes != NULL && !sb_json_members(sizes, spec->op->sizes, nodes, r->errors)) {
+        return false;
+    }
+    spec->rank = sb_size_count(spec->op);
+    bool ok = true;
+    sb_text missing = {0};
+    for (int d = 0; d < spec->rank; d++) {
+        sb_wide size = 0;
+        if (nodes[d] == NULL) {
+            sb_text_add(&missing, "%s\"%s\": 8", missing.length ? ", " : "", spec->op->sizes[d]);
+        } else {
+            ok = sb_read_integer(r, nodes[d], spec->op->sizes[d], 0, INT64_C(1) << 48, &size) && ok;
+        }
+        spec->shape[d] = (int64_t)size;
+    }
+    if (missing.length > 0) {
+        ok = sb_input_error_at(r->errors, sb_json_line(sizes ? sizes : object),
+                               "%s needs more \"sizes\", such as {%s}", spec->op->name,
+                               missing.chars);
+    }
+    sb_text_free(&missing);
+    return ok;
+}
+
+/* A built-in op takes a shape, and a user's op takes sizes. */
+static bool read_extent(sb_reader *r, const cJSON *object, const cJSON *const *members) {
+    const sb_op *op = r->c->spec.op;
+    if (op == NULL) {
+        return members[SIZES] == NULL && read_shape(r, object, members[SHAPE]);
+    }
+    const cJSON *other = members[sb_is_user_op(op) ? SHAPE : SIZES];
+    if (other != NULL) {
+        return sb_input_error_at(r->errors, sb_json_line(other),
+                                 "%s takes \"%s\" in place of \"%s\"; see `samebits describe %s`",
+                                 op->name, keys[sb_is_user_op(op) ? SIZES : SHAPE], other->string,
+                                 op->name);
+    }
+    return sb_is_user_op(op) ? read_sizes(r, object, members[SIZES])
+                             : read_shape(r, object, members[SHAPE]);
+}
+
 static bool read_spec(sb_reader *r, const cJSON *object, const cJSON *const *members) {
     sb_spec *spec = &r->c->spec;
     if (members[OP] == NULL) {
@@ -193,7 +246,7 @@ static bool read_spec(sb_reader *r, const cJSON *object, const cJSON *const *mem
     } else if (spec->op == NULL) {
         report_op(r, members[OP]);
     }
-    bool ok = read_shape(r, object, members[SHAPE]);
+    bool ok = read_extent(r, object, members);
     if (members[DTYPE] != NULL) {
         /* After reporting a wrong dtype, go on in f64: every number fits it, so no false error
          * follows. */
@@ -202,7 +255,7 @@ static bool read_spec(sb_reader *r, const cJSON *object, const cJSON *const *mem
     }
     const cJSON *params[SB_MAX_PARAMS] = {0};
     if (spec->op == NULL || (members[PARAMS] != NULL && !read_params(r, members[PARAMS], params)) ||
-        !ok || members[SHAPE] == NULL) {
+        !ok) {
         return false;
     }
     sb_message why;
@@ -210,9 +263,11 @@ static bool read_spec(sb_reader *r, const cJSON *object, const cJSON *const *mem
     for (int t = 0; ok && t < spec->tensor_count; t++) {
         ok = sb_check_size(&spec->tensors[t], &why);
     }
-    return ok ||
-           sb_input_error_at(r->errors, blamed_line(spec->op, params, members[SHAPE], why.text),
-                             "%s", why.text);
+    const cJSON *extent = members[SHAPE]   ? members[SHAPE]
+                          : members[SIZES] ? members[SIZES]
+                                           : object;
+    return ok || sb_input_error_at(r->errors, blamed_line(spec->op, params, extent, why.text), "%s",
+                                   why.text);
 }
 
 static char *read_text(sb_reader *r, const cJSON *node) {
@@ -229,6 +284,12 @@ static void read_require(sb_reader *r, const cJSON *node) {
     for (const cJSON *item = list ? node->child : node; item; item = list ? item->next : NULL) {
         int bit = sb_read_word(r, item, "promise", sb_promise_words);
         r->c->require |= bit >= 0 ? 1U << bit : 0;
+    }
+    if (r->c->require & SB_PORTABLE && r->c->spec.op != NULL && sb_is_user_op(r->c->spec.op)) {
+        sb_input_error_at(r->errors, sb_json_line(node),
+                          "portable means the bits of the cpu backend, which has no kernel for %s; "
+                          "compare two machines' reports with `samebits diff`",
+                          r->c->spec.op->name);
     }
 }
 

@@ -58,6 +58,15 @@ void sb_text_add_param(sb_text *text, const sb_spec *spec, int param) {
     }
 }
 
+void sb_text_add_sizes(sb_text *text, const sb_spec *spec) {
+    put(text, "{");
+    for (int d = 0; d < spec->rank; d++) {
+        add_key(text, spec->op->sizes[d]);
+        sb_text_add(text, "%" PRId64, spec->shape[d]);
+    }
+    put(text, "}");
+}
+
 /* Whether `value`, stored in the array's dtype, has the bits of this element. */
 static bool stores_as(const sb_array *array, int64_t index, double value) {
     union {
@@ -201,8 +210,13 @@ static void add_content(writer *w, const sb_case *c) {
     sb_text *text = &w->text;
     add_string(text, "op", c->spec.op->name);
     add_string(text, "dtype", sb_dtype_name(c->spec.dtype));
-    add_key(text, "shape");
-    sb_text_add_list(text, c->spec.shape, c->spec.rank);
+    if (sb_is_user_op(c->spec.op)) {
+        add_key(text, "sizes");
+        sb_text_add_sizes(text, &c->spec);
+    } else {
+        add_key(text, "shape");
+        sb_text_add_list(text, c->spec.shape, c->spec.rank);
+    }
     add_string(text, "layout", sb_layout_name(c->layout));
     put(text, ", \"params\": {");
     for (int p = 0; p < c->spec.param_count; p++) {
@@ -250,15 +264,18 @@ char *sb_case_to_json(const sb_case *c) {
     return sb_realloc(w.text.chars, w.text.length + 1, 1);
 }
 
-static sb_digest hash_case(const sb_case *c, bool with_seed, bool with_effort) {
+/* A name stays when the op's definition changes, so that `diff` can say that the case changed. */
+static sb_digest hash_case(const sb_case *c, bool with_seed, bool for_name) {
     writer w = {.for_digest = true};
     put(&w.text, "{");
     add_content(&w, c);
     if (with_seed) {
         add_seed(&w.text, c->spec.seed);
     }
-    if (with_effort) {
+    if (for_name) {
         add_effort(&w.text, c);
+    } else {
+        add_string(&w.text, "definition", c->spec.op->definition);
     }
     sb_digest digest = sb_digest_of(w.text.chars, w.text.length);
     sb_text_free(&w.text);

@@ -66,7 +66,7 @@ static sb_status derive_param(const sb_fixture *parent, sb_fixture *derived, int
         for (int64_t i = 0; same && sb_holds_indices(spec, t) && i < input->count; i++) {
             const sb_tensor_facts *facts = &spec->facts[t];
             int64_t index = (int64_t)sb_at(input, i);
-            same = (index >= 0 && index < facts->index_limit) ||
+            same = (index >= facts->first_index && index < facts->index_limit) ||
                    (facts->has_also_valid && index == facts->also_valid);
         }
         status = same ? SB_OK : SB_UNSUPPORTED;

@@ -242,21 +242,21 @@ void sb_try_layouts(sb_search *s) {
     try_addressing(s, (addressing){AS_FIRST_INPUT}, "wrong_stride",
                    "with the first input's strides");
     try_addressing(s, (addressing){AS_COLUMN_MAJOR}, "wrong_layout", "as if column-major");
-    if (s->spec->rank > 2) {
+    if (sb_first_rank(s->spec) > 2) {
         try_addressing(s, (addressing){AS_CHANNELS_LAST}, "wrong_layout", "as if channels-last");
     }
 }
 
 void sb_try_strides(sb_search *s) {
     char what[80];
-    for (int a = s->spec->rank - 1; a >= 0; a--) {
+    for (int a = sb_first_rank(s->spec) - 1; a >= 0; a--) {
         snprintf(what, sizeof what, "at the first slice along dim %d only", a);
         try_addressing(s, (addressing){STRIDE_ZERO, a}, "wrong_stride", what);
         snprintf(what, sizeof what, "with dim %d's stride as if packed", a);
         try_addressing(s, (addressing){STRIDE_PACKED, a}, "wrong_stride", what);
         snprintf(what, sizeof what, "with dim %d's stride as 1", a);
         try_addressing(s, (addressing){STRIDE_ONE, a}, "wrong_stride", what);
-        for (int b = a + 1; b < s->spec->rank; b++) {
+        for (int b = a + 1; b < sb_first_rank(s->spec); b++) {
             snprintf(what, sizeof what, "with the strides of dims %d and %d exchanged", a, b);
             try_addressing(s, (addressing){STRIDES_SWAPPED, a, b}, "wrong_stride", what);
         }

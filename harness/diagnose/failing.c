@@ -24,6 +24,9 @@ static sb_status derive_within(const sb_fixture *parent, sb_fixture *derived, in
         for (int d = 1; d < spec->rank; d++) {
             longest = spec->shape[d] > spec->shape[longest] ? d : longest;
         }
+        if (spec->shape[longest] < 2) { /* a user's op may have dims that are constants */
+            break;
+        }
         count /= spec->shape[longest];
         spec->shape[longest] /= 2;
         count *= spec->shape[longest];

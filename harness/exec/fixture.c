@@ -44,8 +44,11 @@ static sb_status run_scalar(const sb_runtime *runtime, sb_spec spec, const sb_ar
     sb_impls scalar = {0};
     sb_list_impls(&runtime->modules[0], &problem, &scalar);
     sb_plan plan = {0};
-    sb_status status = scalar.count ? sb_prepare(scalar.items, &problem, &plan, why)
-                                    : sb_say(why, SB_ERROR, "no cpu kernel for %s", problem.op);
+    sb_status status =
+        scalar.count
+            ? sb_prepare(scalar.items, &problem, &plan, why)
+            : sb_say(why, SB_ERROR, "%s has no cpu kernel, so no kernel of it can be `portable`",
+                     problem.op);
     if (status == SB_OK) {
         const sb_kernel *kernel = &scalar.items->kernel;
         void *workspace = aligned_alloc(256, (plan.workspace_bytes + 256) / 256 * 256);
