@@ -46,7 +46,7 @@ static void describe_op(cJSON *entry, const sb_op *op) {
     }
 }
 
-/* The members are those of Dtype in kernels/python/samebits_bridge/abi.py. */
+/* The members are those of Dtype in python/samebits/_bridge/abi.py. */
 static void describe_dtype(cJSON *entry, sb_dtype dtype) {
     sb_set_int(entry, "number", dtype);
     sb_set_int(entry, "size", sb_dtype_size(dtype));

@@ -1,4 +1,4 @@
-/* The worker's entry point when it runs inside a Python interpreter. samebits_bridge calls it. */
+/* The worker's entry point when it runs inside a Python interpreter. samebits._bridge calls it. */
 #include "harness/base/paths.h"
 #include "harness/case/case.h"
 #include "harness/exec/module.h"

@@ -8,6 +8,4 @@ python_worker = shared_module(
 
 python_dir = 'share/samebits/kernels/python'
 install_data('worker.py', install_dir: python_dir)
-foreach folder : ['samebits_bridge', 'backends']
-  install_subdir(folder, install_dir: python_dir, exclude_directories: ['__pycache__'])
-endforeach
+install_subdir('backends', install_dir: python_dir, exclude_directories: ['__pycache__'])

@@ -5,9 +5,13 @@ usage: worker.py LIBRARY PROGRAM [GIVEN FILE]...
 
 import sys
 from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 HERE = __file__.rpartition("/")[0]
+DATA = Path(HERE).resolve().parents[1]
+# A wheel keeps this file inside the package, under _prefix/share/samebits.
+PACKAGE = DATA / "python/samebits" if (DATA / "python/samebits").is_dir() else DATA.parents[2]
 
 
 class Uncached(SourceFileLoader):
@@ -17,9 +21,21 @@ class Uncached(SourceFileLoader):
 
 def own_finder(folder: str) -> FileFinder:
     """Nothing is written into the installation, but the user's packages keep their caches."""
-    if not Path(folder).resolve().is_relative_to(Path(HERE).resolve()):
+    if not any(map(Path(folder).resolve().is_relative_to, (DATA / "kernels/python", PACKAGE))):
         raise ImportError(folder)
     return FileFinder(folder, (Uncached, SOURCE_SUFFIXES))
+
+
+def import_own_package() -> None:
+    """`import samebits` in a plugin gives the package that belongs to this program, whatever the
+    interpreter has installed. The folder around the package stays off the path."""
+    file = str(PACKAGE / "__init__.py")
+    spec = spec_from_file_location("samebits", file, loader=Uncached("samebits", file))
+    assert spec is not None and spec.loader is not None
+    for name in [name for name in sys.modules if name.partition(".")[0] == "samebits"]:
+        del sys.modules[name]
+    sys.modules["samebits"] = module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["samebits"])
 
 
 if __name__ == "__main__":
@@ -28,10 +44,10 @@ if __name__ == "__main__":
     sys.path_hooks.insert(0, own_finder)
     sys.path_importer_cache.clear()
     # This folder shadows none of the user's imports.
-    sys.path = [HERE] + [folder for folder in sys.path if folder != HERE]
-    from samebits_bridge.serve import serve
+    sys.path = [folder for folder in sys.path if folder != HERE]
+    import_own_package()
+    from samebits._bridge.serve import serve
 
-    sys.path.remove(HERE)
     library, program, *plugins = sys.argv[1:]
     del sys.argv[1:]
     sys.exit(serve(library, program, dict(zip(plugins[::2], plugins[1::2]))))  # noqa: B905

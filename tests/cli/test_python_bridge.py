@@ -8,8 +8,8 @@ import pytest
 
 
 def test_ctypes_structs_match_the_header(sb, monkeypatch):
-    monkeypatch.syspath_prepend(sb.root / "kernels/python")
-    from samebits_bridge import abi
+    monkeypatch.syspath_prepend(sb.root / "python")
+    from samebits._bridge import abi
 
     structs = {"sb_kernel_sink": abi.Sink}
     for name in ("Tensor", "Param", "Problem", "Plan", "Call", "Setup", "Kernel", "Backend"):
@@ -32,17 +32,17 @@ def test_ctypes_structs_match_the_header(sb, monkeypatch):
 @pytest.fixture
 def abi(sb, monkeypatch):
     """The bridge in this process, with the one dtype that these tests use."""
-    monkeypatch.syspath_prepend(sb.root / "kernels/python")
-    from samebits_bridge import abi
+    monkeypatch.syspath_prepend(sb.root / "python")
+    from samebits._bridge import abi
 
     monkeypatch.setitem(abi.DTYPES, "f32", abi.Dtype(0, 4, True, 2, "<f4", "float32"))
     return abi
 
 
 def test_a_kernel_is_handed_only_the_later_parameters_that_it_knows(sb, abi):
-    from samebits_bridge.arrays import Arrays
-    from samebits_bridge.backend import Backend
-    from samebits_bridge.plugin import Plugin
+    from samebits._bridge.arrays import Arrays
+    from samebits._bridge.backend import Backend
+    from samebits._bridge.plugin import Plugin
 
     source = """
         KNOWS = {"twice__new": ["shift", "in_place"]}
@@ -73,7 +73,7 @@ def test_a_kernel_is_handed_only_the_later_parameters_that_it_knows(sb, abi):
 
 @pytest.mark.usefixtures("abi")
 def test_a_tensor_taken_for_another_stream_is_fenced_on_both_sides():
-    from samebits_bridge.arrays import Arrays, Geometry
+    from samebits._bridge.arrays import Arrays, Geometry
 
     arrays, events = Arrays(), []
     arrays.open(0)

@@ -30,6 +30,7 @@ def install(sb, plugin, monkeypatch):
     monkeypatch.setenv("SAMEBITS_PYTHON", sys.executable)
     monkeypatch.setenv("MINE_CUDNN", "9.19.1")
     shutil.copytree(sb.root / "kernels/python", sb.folder / "share/samebits/kernels/python")
+    shutil.copytree(sb.root / "python", sb.folder / "share/samebits/python")
     sb.write(f"{BACKENDS}/vendor.py", VENDOR)
     sb.write("share/samebits/cases/one.json", CASE | {"name": "shipped-row"})
     for folder in ("bin", "lib/samebits"):
