@@ -46,6 +46,12 @@ static inline double sb_at(const sb_array *array, int64_t index) {
     return sb_load(array->data, array->dtype, index);
 }
 
+/* An element of an array of indices. Unlike sb_at, it is exact for any i64. */
+static inline int64_t sb_index_at(const sb_array *array, int64_t index) {
+    return array->dtype == SB_I64 ? ((const int64_t *)array->data)[index]
+                                  : (int64_t)sb_at(array, index);
+}
+
 static inline void sb_put(sb_array *array, int64_t index, double value) {
     sb_store(array->data, array->dtype, index, value);
 }

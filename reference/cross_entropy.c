@@ -87,7 +87,7 @@ typedef struct {
 } loss_job;
 
 static int64_t label_of(const sb_eval *eval, int64_t row) {
-    return ((const int64_t *)eval->inputs[LABELS].data)[row];
+    return sb_index_at(&eval->inputs[LABELS], row);
 }
 
 static bool is_ignored(const sb_eval *eval, int64_t row) {
@@ -234,7 +234,7 @@ static void favour_rows(const sb_spec *spec, const sb_row_walk *rows, const sb_r
     const sb_chosen chosen = sb_choose_terms(spec, losses, 0);
     sb_lower_logits(spec, rows, &inputs[X]);
     for (int64_t row = 0; row < rows->count; row++) {
-        const int64_t label = ((const int64_t *)inputs[LABELS].data)[row];
+        const int64_t label = sb_index_at(&inputs[LABELS], row);
         double logit = 0;
         for (int i = chosen.count - 1; i >= 0; i--) {
             logit = chosen.at[i] == row ? -8192.0 / (i == 0 ? 1 : chosen.count) : logit;

@@ -92,7 +92,7 @@ void sb_isolate_terms(const sb_spec *spec, const sb_row_walk *rows, sb_array *ar
 
 void sb_put_unless_masked(sb_array *x, int64_t index, double logit) {
     if (sb_at(x, index) != -INFINITY) {
-        sb_put(x, index, logit);
+        sb_put(x, index, sb_saturated(logit, x->dtype));
     }
 }
 
@@ -136,8 +136,8 @@ void sb_favour_classes(const sb_spec *spec, const sb_row_walk *rows, sb_array *x
             const int64_t j = first + sb_witness(rows, row) % (last + 1 - first);
             sb_put_unless_masked(x, sb_row_element(rows, start, j), 0);
         }
-        if (labels != NULL && ((int64_t *)labels->data)[row] != ignored && last != ignored) {
-            ((int64_t *)labels->data)[row] = last;
+        if (labels != NULL && sb_index_at(labels, row) != ignored && last != ignored) {
+            sb_put(labels, row, (double)last);
         }
     }
 }

@@ -27,6 +27,18 @@ int sb_dtype_named(const char *name);
  * this list need not be its dtype's number. */
 extern const char *const sb_dtype_words[];
 
+/* The value, or the dtype's largest with that sign if the value is beyond it. NaN stays NaN. */
+static inline double sb_saturated(double value, sb_dtype dtype) {
+    const double largest = sb_limits(dtype).largest;
+    return value > largest ? largest : value < -largest ? -largest : value;
+}
+
+/* The dtype in which a kernel computes on values of this one, if it does not use its accumulator.
+ */
+static inline sb_dtype sb_computed_in(sb_dtype dtype) {
+    return sb_dtype_is_fp8(dtype) ? SB_BF16 : dtype;
+}
+
 /* The nearest value of a floating-point dtype. Integer dtypes leave it alone. */
 static inline double sb_rounded(double value, sb_dtype dtype) {
     union {

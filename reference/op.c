@@ -73,6 +73,52 @@ static sb_dtype dtype_of(sb_content content, sb_dtype dtype) {
     return dtype;
 }
 
+static void apply_own_dtypes(sb_spec *spec) {
+    for (int t = 0; t < spec->tensor_count; t++) {
+        if (spec->own_dtypes >> t & 1) {
+            spec->tensors[t].dtype = spec->dtypes[t];
+        }
+    }
+}
+
+static bool check_own_dtype(const sb_spec *spec, int t, sb_message *why) {
+    const sb_tensor_info *info = &spec->op->tensors[t];
+    const sb_dtype dtype = spec->dtypes[t];
+    const bool fits = info->content == SB_INDEX  ? dtype == SB_I64 || dtype == SB_I32
+                      : info->content == SB_MASK ? dtype == SB_U8
+                                                 : sb_dtype_is_float(dtype);
+    if (fits || (sb_is_user_op(spec->op) && sb_dtype_size(dtype) > 0)) {
+        return true;
+    }
+    return SB_REFUSE(why, "dtypes: %s cannot be %s, since %s", info->name, sb_dtype_name(dtype),
+                     info->content == SB_INDEX ? "it holds indices; use i32 or i64"
+                     : info->content == SB_MASK
+                         ? "it is a mask; use u8"
+                         : "this op's bounds are for floats; define an op with @samebits.op");
+}
+
+/* Saved tensors come from `cpu`, which knows neither mixed dtypes nor 8-bit floats. */
+static bool check_dtypes(const sb_spec *spec, sb_message *why) {
+    bool has_saved = false;
+    bool usual = !sb_dtype_is_fp8(spec->dtype);
+    for (int t = 0; t < spec->tensor_count; t++) {
+        const sb_tensor_info *info = &spec->op->tensors[t];
+        has_saved |= info->role == SB_SAVED;
+        if (spec->own_dtypes >> t & 1) {
+            usual &= spec->dtypes[t] == dtype_of(info->content, spec->dtype);
+            if (!check_own_dtype(spec, t, why)) {
+                return false;
+            }
+        }
+    }
+    return usual || !has_saved ||
+           SB_REFUSE(why,
+                     "%s: %s reads results that %s saved, and samebits can make those only in one "
+                     "dtype of 16 bits or more; define an op with @samebits.op",
+                     sb_dtype_is_fp8(spec->dtype) ? "dtype" : "dtypes", spec->op->name,
+                     spec->op->forward->name);
+}
+
 /* The user's part of `spec`, with every tensor in the spec's shape. */
 static void start(sb_spec *fresh, const sb_spec *spec, uint32_t given) {
     memset(fresh, 0, sizeof *fresh);
@@ -82,6 +128,8 @@ static void start(sb_spec *fresh, const sb_spec *spec, uint32_t given) {
     fresh->rank = spec->rank;
     fresh->given = given;
     fresh->scalar = spec->scalar & given;
+    fresh->own_dtypes = spec->own_dtypes;
+    memcpy(fresh->dtypes, spec->dtypes, sizeof fresh->dtypes);
     memcpy(fresh->shape, spec->shape, (size_t)spec->rank * sizeof *spec->shape);
     for (; spec->op->params[fresh->param_count].name != NULL; fresh->param_count++) {
         fresh->params[fresh->param_count] = spec->params[fresh->param_count];
@@ -99,6 +147,7 @@ static void start(sb_spec *fresh, const sb_spec *spec, uint32_t given) {
         memcpy(tensor->shape, fresh->shape, sizeof tensor->shape);
     }
     fresh->batch_dim = -1;
+    apply_own_dtypes(fresh);
 }
 
 static bool same_value(const sb_param *a, const sb_param *b) {
@@ -204,9 +253,10 @@ bool sb_resolve(sb_spec *spec, sb_message *why) {
     const uint32_t chosen = chosen_params(spec);
     start(&fresh, spec, chosen);
     if (!(sb_is_user_op(fresh.op) || check_size("shape", fresh.rank, fresh.shape, why)) ||
-        !fresh.op->resolve(&fresh, why)) {
+        !check_dtypes(&fresh, why) || !fresh.op->resolve(&fresh, why)) {
         return false;
     }
+    apply_own_dtypes(&fresh); /* they outrank any that the shape rule chose */
     find_defaults(&fresh, spec, chosen);
     leave_out_later_tensors(&fresh);
     if (!find_features(&fresh, why)) {

@@ -86,6 +86,8 @@ typedef struct {
     sb_param params[SB_MAX_PARAMS]; /* in short or full form; `word` points into the descriptor */
     uint32_t given;                 /* bit i: params[i] is set; the others get their defaults */
     uint32_t scalar;                /* bit i: params[i] was written as one number, not a list */
+    uint32_t own_dtypes; /* bit t: tensor t has dtypes[t], whatever its content implies */
+    sb_dtype dtypes[SB_MAX_TENSORS];
 
     /* Set by sb_resolve. */
     int tensor_count;

@@ -11,6 +11,9 @@ sb_precision sb_precision_of(const sb_spec *spec) {
         of_any |= bit;
         of_inputs |= spec->tensors[t].role == SB_INPUT ? bit : 0;
     }
+    if (sb_dtype_is_fp8(spec->dtype)) {
+        of_any |= 1U << sb_computed_in(spec->dtype);
+    }
     const sb_dtype accumulator = sb_default_accumulator(spec->dtype);
     sb_precision p = {SB_F64, sb_limits(SB_F64), .finest_input = 1,
                       .has_f64 = accumulator == SB_F64 || of_any >> SB_F64 & 1};
@@ -19,10 +22,12 @@ sb_precision sb_precision_of(const sb_spec *spec) {
             continue;
         }
         const sb_format_limits own = sb_limits((sb_dtype)d);
-        p.step_dtype = own.roundoff > p.step.roundoff ? (sb_dtype)d : p.step_dtype;
-        p.step = (sb_format_limits){sb_larger(p.step.roundoff, own.roundoff),
-                                    sb_larger(p.step.smallest, own.smallest),
-                                    sb_smaller(p.step.largest, own.largest)};
+        if (!sb_dtype_is_fp8((sb_dtype)d)) {
+            p.step_dtype = own.roundoff > p.step.roundoff ? (sb_dtype)d : p.step_dtype;
+            p.step = (sb_format_limits){sb_larger(p.step.roundoff, own.roundoff),
+                                        sb_larger(p.step.smallest, own.smallest),
+                                        sb_smaller(p.step.largest, own.largest)};
+        }
         if (of_inputs >> d & 1) {
             p.finest_input = sb_smaller(p.finest_input, own.roundoff);
             p.coarsest_input = sb_larger(p.coarsest_input, own.roundoff);

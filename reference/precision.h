@@ -4,7 +4,8 @@
  * - An input is exact in its own dtype. It is rounded only if the accumulator is coarser.
  * - The default accumulator follows from the case's dtype. Saved statistics are kept in it.
  * - A step inside the op may be rounded to the dtype of any of its floating-point tensors, so the
- *   coarsest of them counts. */
+ *   coarsest of them counts. Nothing is computed in an 8-bit float: such a tensor has no say, and
+ *   such a case's dtype counts as bf16. */
 #ifndef SB_REFERENCE_PRECISION_H
 #define SB_REFERENCE_PRECISION_H
 

@@ -150,7 +150,8 @@ double sb_bound(const sb_eval *eval, int tensor, int64_t index, sb_standard stan
         return 0;
     }
     double error = arithmetic_error(&y, index);
-    return error == 0 ? fabs(sb_rounded(value, y.truth->dtype) - value)
+    double rounded = sb_rounded(value, y.truth->dtype); /* NaN if it overflows e4m3 */
+    return error == 0 ? (isnan(rounded) ? 0 : fabs(rounded - value))
                       : sb_with_final_rounding(&y, value, error);
 }
 
@@ -173,6 +174,21 @@ static inline double plain_share(const sb_yardstick *y, int64_t index, double go
     return isnan(bound) && got != value ? INFINITY : 0;
 }
 
+/* Conversions to an 8-bit float differ on overflow: a GPU's saturate, and others give an infinity,
+ * or NaN in e4m3. */
+static bool overflows_fp8(const sb_yardstick *y, int64_t index, double got) {
+    const sb_dtype dtype = y->truth->dtype;
+    const double value = y->truth->value[index];
+    if (!sb_dtype_is_fp8(dtype) || isnan(value)) {
+        return false;
+    }
+    if (isnan(got)) {
+        const double error = isfinite(value) ? arithmetic_error(y, index) : 0;
+        return isnan(sb_rounded(fabs(value) + error, dtype));
+    }
+    return fabs(value) > y->output.largest && got == sb_saturated(value, dtype);
+}
+
 static inline double share_of(const sb_yardstick *y, int64_t index, double got) {
     double share = plain_share(y, index, got);
     if (share <= 1) {
@@ -181,7 +197,7 @@ static inline double share_of(const sb_yardstick *y, int64_t index, double got) 
     sb_range range = y->truth->overflows != NULL ? y->truth->overflows[index] : SB_IN_RANGE;
     bool may_overflow = range == SB_MAY_OVERFLOW || y->methods.may_overflow;
     bool excused = range == SB_UNDETERMINED || (may_overflow && !isfinite(got)) ||
-                   sb_is_alternative(y, index, got);
+                   overflows_fp8(y, index, got) || sb_is_alternative(y, index, got);
     return excused ? 0 : share;
 }
 

@@ -89,6 +89,10 @@ SB_WIDELY_VECTORISED static void find_errors(const standards *s, block *b, doubl
     for (int i = 0; i < b->count; i++) {
         b->counts[i] = ranges[i] != SB_UNDETERMINED;
     }
+    /* An 8-bit float may saturate, which says no more than an infinity does. */
+    for (int i = 0; sb_dtype_is_fp8(y.truth->dtype) && i < b->count; i++) {
+        b->errors[i] = fabs(b->values[i]) > y.output.largest ? INFINITY : b->errors[i];
+    }
     double count = 0, squares = 0, errors = 0;
 #pragma omp simd reduction(+ : count, squares, errors)
     for (int i = 0; i < b->count; i++) {

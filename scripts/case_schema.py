@@ -103,7 +103,7 @@ def op_rule(name: str, op: Json, definitions: Json) -> Json:
         return {"propertyNames": {"enum": names}}
 
     sections = {"params": closed(members), "inputs": tensors("input")}
-    sections |= dict.fromkeys(["strides", "offset"], tensors("input", "saved", "output"))
+    sections |= dict.fromkeys(["dtypes", "strides", "offset"], tensors("input", "saved", "output"))
     sections |= dict.fromkeys(["expected", "observed"], tensors("output"))
     rule: Json = {"properties": sections}
     if required:
@@ -112,7 +112,7 @@ def op_rule(name: str, op: Json, definitions: Json) -> Json:
     return {"if": {"required": ["op"], "properties": {"op": {"const": name}}}, "then": rule}
 
 
-def case_keys(ops: Json, dtypes: list[str]) -> Json:
+def case_keys(ops: Json, dtypes: Json) -> Json:
     promise = {"enum": ["run_to_run", "batch_invariant", "portable", "wide"]}
     runs = list_of({"anyOf": [ref("values"), one_source(VALUES, "values", "file")]}, minItems=1)
     observed = VALUES | {"files": list_of(TEXT, minItems=1), "runs": runs}
@@ -121,7 +121,8 @@ def case_keys(ops: Json, dtypes: list[str]) -> Json:
         "op": {"enum": list(ops)},
         "shape": {"description": "of the forward op's first input", **PER_DIM},
         "params": {"description": "`samebits describe OP` lists them", "type": "object"},
-        "dtype": {"enum": dtypes, "default": "f32"},
+        "dtype": {"enum": [name for name in dtypes if dtypes[name]["is_float"]], "default": "f32"},
+        "dtypes": by_tensor("a tensor's own dtype", {"enum": list(dtypes)}),
         "layout": {"enum": ["row_major", "column_major", "channels_last"], "default": "row_major"},
         "strides": by_tensor("a tensor's own strides, in elements", PER_DIM),
         "offset": by_tensor("a tensor's start after a 256-byte boundary, in elements", COUNT),
@@ -157,7 +158,7 @@ def sweep_schema(keys: list[str]) -> Json:
     }
 
 
-def schema_of(ops: Json, dtypes: list[str]) -> Json:
+def schema_of(ops: Json, dtypes: Json) -> Json:
     keys = case_keys(ops, dtypes)
     params: Json = {}
     rules = [op_rule(name, op, params) for name, op in ops.items()]
@@ -207,4 +208,4 @@ def laid_out(value: Any, indent: str = "", used: int = 0) -> str:
 
 if __name__ == "__main__":
     tables = json.load(sys.stdin)
-    print(laid_out(schema_of(tables["ops"], tables["case_dtypes"])))
+    print(laid_out(schema_of(tables["ops"], tables["dtypes"])))

@@ -109,7 +109,7 @@ sb_digest sb_case_digest(const sb_case *c);
 /* Whether two of the tensor's elements may share memory. False means that none do. */
 bool sb_may_overlap(const sb_tensor *tensor);
 
-/* {"ops": {NAME: ...}, "dtypes": {NAME: ...}, "case_dtypes": [NAME]}. The caller frees it. */
+/* {"ops": {NAME: ...}, "dtypes": {NAME: ...}}. The caller frees it. */
 char *sb_describe_tables(void);
 /* The ops' names, then NULL. The caller frees the list. */
 const char **sb_op_words(void);
@@ -121,7 +121,7 @@ const char *sb_promise_name(uint32_t promise);
 void sb_text_add_param(sb_text *text, const sb_spec *spec, int param);
 /* Adds the sizes of a user's op as JSON, such as {"B": 8, "D": 64}. */
 void sb_text_add_sizes(sb_text *text, const sb_spec *spec);
-/* Adds the case's `strides` and `offset`, if it has any, to a JSON object that is still open. */
+/* Adds the case's `dtypes`, `strides` and `offset`, if any, to a JSON object that is still open. */
 void sb_text_add_places(sb_text *text, const sb_case *c);
 
 #endif

@@ -20,6 +20,10 @@ bool sb_check_number(sb_dtype dtype, double value, sb_message *why) {
                SB_REFUSE(why, "%.15g is not a whole number that fits in %s", value,
                          sb_dtype_name(dtype));
     }
+    if (dtype == SB_E4M3 && !isnan(value) && isnan(sb_rounded(value, dtype))) {
+        return SB_REFUSE(why, "%.15g is too large for e4m3, which ends at 448 and has no infinity",
+                         value);
+    }
     return isfinite(sb_rounded(value, dtype)) || !isfinite(value) ||
            SB_REFUSE(why, "%.15g is too large for %s; write \"%sinf\" if an infinity is meant",
                      value, sb_dtype_name(dtype), value < 0 ? "-" : "");
@@ -118,9 +122,16 @@ static bool check_fill_numbers(const sb_tensor *tensor, const sb_input *in, sb_m
     }
     sb_message cause;
     for (int i = 0; i < 2 && form->keys[i] != NULL; i++) {
-        if (!sb_check_number(tensor->dtype, i == 0 ? in->a : in->b, &cause)) {
+        /* An unsigned ramp may step down. */
+        bool is_step = i == 1 && in->fill == SB_FILL_RAMP && !sb_dtype_is_float(tensor->dtype);
+        if (!sb_check_number(is_step ? SB_I64 : tensor->dtype, i == 0 ? in->a : in->b, &cause)) {
             return SB_REFUSE(why, "%s: %s %s", tensor->name, form->keys[i], cause.text);
         }
+    }
+    const int64_t count = sb_element_count(tensor);
+    if (in->fill == SB_FILL_RAMP && !sb_dtype_is_float(tensor->dtype) && count > 0 &&
+        !sb_check_number(tensor->dtype, in->a + in->b * (double)(count - 1), &cause)) {
+        return SB_REFUSE(why, "%s: the ramp's last value %s", tensor->name, cause.text);
     }
     return true;
 }
@@ -132,6 +143,14 @@ static bool check_index_fill(const sb_case *c, int t, sb_message *why) {
     int64_t count = sb_element_count(tensor);
     if (count == 0) {
         return true;
+    }
+    sb_message cause;
+    if (in->fill == SB_FILL_DEFAULT && tensor->dtype != SB_I64 &&
+        !sb_check_number(tensor->dtype,
+                         facts->index_limit > 0 ? (double)(facts->index_limit - 1)
+                                                : (double)facts->also_valid,
+                         &cause)) {
+        return SB_REFUSE(why, "%s: the index %s", tensor->name, cause.text);
     }
     double last = in->a + in->b * (double)(count - 1);
     switch (in->fill) {
@@ -162,9 +181,10 @@ bool sb_check_fill(const sb_case *c, int t, sb_message *why) {
         (in->fill == SB_FILL_NORMAL || in->fill == SB_FILL_UNIFORM ||
          in->fill == SB_FILL_SPECIAL)) {
         return SB_REFUSE(why,
-                         "%s holds indices, which the fill \"%s\" cannot give; use integers, "
+                         "%s holds %s, which the fill \"%s\" cannot give; use integers, "
                          "constant, ramp or the default",
-                         tensor->name, sb_fill_forms[in->fill].name);
+                         tensor->name, index ? "indices" : "integers",
+                         sb_fill_forms[in->fill].name);
     }
     return check_fill_numbers(tensor, in, why) && (!index || check_index_fill(c, t, why));
 }

@@ -36,6 +36,12 @@ static char *question_for(const sb_spec *spec) {
         sb_text_add_param(&text, spec, p);
     }
     sb_text_add(&text, "}, \"dtypes\": {");
+    for (int t = 0, listed = 0; t < spec->tensor_count; t++) {
+        if (spec->own_dtypes >> t & 1) {
+            sb_text_add(&text, "%s\"%s\": \"%s\"", listed++ > 0 ? ", " : "", spec->tensors[t].name,
+                        sb_dtype_name(spec->dtypes[t]));
+        }
+    }
     sb_text_add(&text, "}}");
     return sb_text_take(&text);
 }

@@ -61,6 +61,12 @@ bool sb_read_case(sb_reader *r, const cJSON *object);
  * is passed over, or reported if its value would change the result. */
 bool sb_read_foreign_param(sb_reader *r, const cJSON *node);
 
+/* Reads the member `dtypes`, which may be NULL, before the spec is resolved. */
+bool sb_read_dtypes(sb_reader *r, const cJSON *section);
+/* Forgets those of a resolved spec's own dtypes that change nothing, so that they leave the case's
+ * digest alone. */
+void sb_drop_usual_dtypes(sb_spec *spec);
+
 /* The members `inputs`, `strides`, `offset`, `expected` and `observed`; each may be NULL. */
 typedef struct {
     const cJSON *inputs, *strides, *offset, *expected, *observed;

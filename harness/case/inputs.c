@@ -37,6 +37,13 @@ static recipe recipe_for(const sb_case *c, int t) {
         return r;
     }
     r.fill = SB_FILL_INTEGERS;
+    const sb_content content = c->spec.op->tensors[t].content;
+    if (content != SB_INDEX && content != SB_MASK) { /* data: any value of a byte */
+        r.a = sb_dtype_kind_of(c->spec.tensors[t].dtype) == SB_KIND_SIGNED ? INT8_MIN : 0;
+        r.b = r.a + UINT8_MAX;
+        r.a = facts->positive ? 1 : r.a;
+        return r;
+    }
     r.a = (double)facts->first_index;
     r.b = sb_holds_indices(&c->spec, t) ? (double)(facts->index_limit - 1) : 1;
     if (r.b < r.a) { /* nothing but the ignored index is valid */
@@ -116,6 +123,10 @@ SB_WIDELY_VECTORISED static void fill_chunk(const recipe *r, sb_array *array, in
         }
     } else {
         draw_chunk(r, array->dtype, first, count, values);
+    }
+    /* With no infinity to overflow to, a fill would give NaNs that nobody asked for. */
+    for (int i = 0; array->dtype == SB_E4M3 && i < count; i++) {
+        values[i] = sb_saturated(values[i], SB_E4M3);
     }
     sb_array_write(array, first, count, values);
 }

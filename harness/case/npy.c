@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,8 +17,9 @@ enum { LONGEST_HEADER = 1 << 16 };
 static const char magic[] = "\x93NUMPY";
 
 typedef struct {
-    char kind; /* NumPy's letter: f, i, u, b, or V for the raw bytes of a bfloat16 */
+    char kind; /* NumPy's letter: f, i, u, b, or V for the raw bytes of a dtype that it lacks */
     int size;
+    sb_dtype raw; /* what the bytes are, for the kind V */
     bool big_endian;
     bool fortran_order;
     int rank;
@@ -38,10 +40,10 @@ static bool parse_dtype(const char *text, npy_header *header, sb_message *why) {
     const char *letter = text + (*text != '\0' && strchr("<>|=", *text) != NULL);
     header->big_endian = *text == '>';
     header->kind = *letter;
-    const char *sizes = *letter == 'f'                     ? "248"
+    const char *sizes = *letter == 'f'                     ? "1248"
                         : *letter == 'i' || *letter == 'u' ? "1248"
                         : *letter == 'b'                   ? "1"
-                        : *letter == 'V'                   ? "2"
+                        : *letter == 'V'                   ? "12"
                                                            : "";
     if (*sizes == '\0' || letter[1] == '\0' || strchr(sizes, letter[1]) == NULL ||
         (letter[2] != '\'' && letter[2] != '"')) {
@@ -95,8 +97,44 @@ static bool read_header(FILE *file, npy_header *header, sb_message *why) {
            parse_shape(value_of(dict, "shape"), header, why);
 }
 
+/* ml_dtypes saves e5m2 as f1. Its other 8-bit floats are all V1, so only the tensor can say which
+ * one is meant. */
+static bool identify_raw(npy_header *header, const sb_tensor *like, sb_message *why) {
+    const bool is_e5m2 = header->kind == 'f' && header->size == 1;
+    header->kind = (char)(is_e5m2 ? 'V' : header->kind);
+    header->raw = is_e5m2 ? SB_E5M2 : header->size == 2 ? SB_BF16 : like->dtype;
+    return header->kind != 'V' || header->size == 2 || sb_dtype_is_fp8(header->raw) ||
+           SB_REFUSE(why, "its dtype V1 does not say which 8-bit float it holds; give the tensor "
+                          "that dtype, or save float32");
+}
+
 static bool same_dtype(const npy_header *header, sb_dtype dtype) {
-    return header->kind == sb_dtypes[dtype].npy[1] && header->size == sb_dtype_size(dtype);
+    return header->kind == 'V'
+               ? header->raw == dtype
+               : header->kind == sb_dtypes[dtype].npy[1] && header->size == sb_dtype_size(dtype);
+}
+
+/* An element as an f32, with a NaN's sign and payload, which a conversion might change. */
+static uint32_t widened(const sb_array *array, int64_t index) {
+    const uint32_t bits = (uint32_t)sb_array_bits(array, index);
+    if (array->dtype == SB_BF16) {
+        return bits << 16;
+    }
+    const double value = sb_at(array, index);
+    const uint32_t payload = array->dtype == SB_E5M2 ? bits & 3 : 2;
+    return isnan(value) ? bits >> 7 << 31 | 0x7F800000U | payload << 21 : sb_f32_bits((float)value);
+}
+
+/* The inverse of that, for a NaN of an 8-bit float. */
+static uint8_t narrowed_nan(uint32_t bits, sb_dtype dtype) {
+    const uint32_t payload = bits >> 21 & 3;
+    return (uint8_t)(bits >> 31 << 7 | 0x7C | (dtype == SB_E5M2 && payload != 0 ? payload : 3));
+}
+
+static double raw_value(sb_dtype dtype, uint64_t bits) {
+    return dtype == SB_BF16   ? sb_bf16_value((uint16_t)bits)
+           : dtype == SB_E4M3 ? sb_e4m3_value((uint8_t)bits)
+                              : sb_e5m2_value((uint8_t)bits);
 }
 
 /* Where no rounding is needed the bits are kept, NaN payloads too. */
@@ -110,9 +148,14 @@ static bool convert(const npy_header *header, uint64_t bits, sb_array *array, in
         memcpy((char *)array->data + index * size, &bits, (size_t)size);
         return true;
     }
+    if (sb_dtype_is_fp8(array->dtype) && same_dtype(header, SB_F32) &&
+        isnan(sb_f32_from_bits((uint32_t)bits))) {
+        ((uint8_t *)array->data)[index] = narrowed_nan((uint32_t)bits, array->dtype);
+        return true;
+    }
     int unused = 64 - 8 * header->size;
     double value = header->kind == 'i'   ? (double)((int64_t)(bits << unused) >> unused)
-                   : header->kind == 'V' ? sb_bf16_value((uint16_t)bits)
+                   : header->kind == 'V' ? raw_value(header->raw, bits)
                    : header->kind != 'f' ? (double)bits
                    : header->size == 2   ? sb_f16_value((uint16_t)bits)
                    : header->size == 4   ? sb_f32_from_bits((uint32_t)bits)
@@ -161,7 +204,8 @@ static bool read_array(FILE *file, const sb_tensor *like, sb_dtype dtype, sb_arr
         return SB_REFUSE(why, "it is not a regular file");
     }
     npy_header header = {0};
-    if (!read_header(file, &header, why) || !sb_check_shape(like, header.shape, header.rank, why)) {
+    if (!read_header(file, &header, why) || !identify_raw(&header, like, why) ||
+        !sb_check_shape(like, header.shape, header.rank, why)) {
         return false;
     }
     int64_t needed = sb_element_count(like) * header.size;
@@ -227,9 +271,7 @@ bool sb_npy_write(const char *path, const sb_array *array, sb_message *why) {
     write_header(file, array);
     if (numpy_lacks(array->dtype)) {
         for (int64_t i = 0; i < array->count; i++) {
-            /* A shift keeps a NaN's bits, which a conversion might change. */
-            uint32_t bits = array->dtype == SB_BF16 ? (uint32_t)sb_array_bits(array, i) << 16
-                                                    : sb_f32_bits((float)sb_at(array, i));
+            const uint32_t bits = widened(array, i);
             fwrite_unlocked(&bits, sizeof bits, 1, file);
         }
     } else {

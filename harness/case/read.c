@@ -9,6 +9,7 @@ enum {
     SHAPE,
     SIZES,
     DTYPE,
+    DTYPES,
     PARAMS,
     LAYOUT,
     INPUTS,
@@ -26,10 +27,10 @@ enum {
     SWEEP,
     KEY_COUNT
 };
-static const char *const keys[] = {"op",       "shape",  "sizes",   "dtype",  "params",
-                                   "layout",   "inputs", "strides", "offset", "expected",
-                                   "observed", "seed",   "repeats", "tier",   "require",
-                                   "name",     "note",   "source",  "sweep",  NULL};
+static const char *const keys[] = {
+    "op",     "shape",   "sizes",  "dtype",    "dtypes",   "params", "layout",
+    "inputs", "strides", "offset", "expected", "observed", "seed",   "repeats",
+    "tier",   "require", "name",   "note",     "source",   "sweep",  NULL};
 
 /* If the key is valid elsewhere, the message says where it belongs. */
 static void report_stray_key(sb_reader *r, const cJSON *member) {
@@ -254,6 +255,7 @@ static bool read_spec(sb_reader *r, const cJSON *object, const cJSON *const *mem
         spec->dtype = word >= 0 ? (sb_dtype)sb_dtype_named(sb_dtype_words[word]) : SB_F64;
     }
     const cJSON *params[SB_MAX_PARAMS] = {0};
+    ok = (spec->op == NULL || sb_read_dtypes(r, members[DTYPES])) && ok;
     if (spec->op == NULL || (members[PARAMS] != NULL && !read_params(r, members[PARAMS], params)) ||
         !ok) {
         return false;
@@ -266,8 +268,14 @@ static bool read_spec(sb_reader *r, const cJSON *object, const cJSON *const *mem
     const cJSON *extent = members[SHAPE]   ? members[SHAPE]
                           : members[SIZES] ? members[SIZES]
                                            : object;
-    return ok || sb_input_error_at(r->errors, blamed_line(spec->op, params, extent, why.text), "%s",
-                                   why.text);
+    if (ok) {
+        sb_drop_usual_dtypes(spec);
+        return true;
+    }
+    const cJSON *blamed =
+        members[DTYPES] != NULL && strncmp(why.text, "dtypes:", 7) == 0 ? members[DTYPES] : extent;
+    return sb_input_error_at(r->errors, blamed_line(spec->op, params, blamed, why.text), "%s",
+                             why.text);
 }
 
 static char *read_text(sb_reader *r, const cJSON *node) {

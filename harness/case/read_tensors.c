@@ -271,6 +271,43 @@ static void sort_section(sb_reader *r, const cJSON *section, wanted_role wanted,
     }
 }
 
+bool sb_read_dtypes(sb_reader *r, const cJSON *section) {
+    const char *words[SB_DTYPE_COUNT + 1] = {0};
+    for (int dtype = 0; dtype < SB_DTYPE_COUNT; dtype++) {
+        words[dtype] = sb_dtype_name((sb_dtype)dtype);
+    }
+    const size_t before = r->errors->count;
+    const cJSON *nodes[SB_MAX_TENSORS] = {0};
+    sort_section(r, section, ANY, nodes);
+    for (int t = 0; t < SB_MAX_TENSORS; t++) {
+        const int dtype = nodes[t] != NULL ? sb_read_word(r, nodes[t], "dtype", words) : -1;
+        if (dtype >= 0) {
+            r->c->spec.own_dtypes |= 1U << t;
+            r->c->spec.dtypes[t] = (sb_dtype)dtype;
+        }
+    }
+    return r->errors->count == before;
+}
+
+void sb_drop_usual_dtypes(sb_spec *spec) {
+    for (int t = 0; t < spec->tensor_count; t++) {
+        if (!(spec->own_dtypes >> t & 1)) {
+            continue;
+        }
+        sb_spec without = *spec;
+        sb_message ignored;
+        without.own_dtypes &= ~(1U << t);
+        bool same = sb_resolve(&without, &ignored);
+        for (int other = 0; same && other < spec->tensor_count; other++) {
+            same = spec->facts[other].absent_without != NULL ||
+                   without.tensors[other].dtype == spec->tensors[other].dtype;
+        }
+        if (same) {
+            *spec = without;
+        }
+    }
+}
+
 static void read_place(sb_reader *r, const cJSON *strides, const cJSON *offset, int t) {
     const cJSON *blamed = strides != NULL ? strides : offset;
     int input = r->resolved ? sb_shared_input(&r->c->spec, t) : -1;

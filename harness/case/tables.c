@@ -64,7 +64,6 @@ char *sb_describe_tables(void) {
     for (sb_dtype dtype = 0; (int)dtype < SB_DTYPE_COUNT; dtype++) {
         describe_dtype(sb_object_at(sb_object_at(tables, "dtypes"), sb_dtype_name(dtype)), dtype);
     }
-    set_words(tables, "case_dtypes", sb_dtype_words);
     char *text = sb_json_text(tables);
     cJSON_Delete(tables);
     return text;

@@ -82,9 +82,7 @@ static bool stores_as(const sb_array *array, int64_t index, double value) {
 static void add_element(sb_text *text, const sb_array *array, int64_t index) {
     double value = sb_at(array, index);
     if (!sb_dtype_is_float(array->dtype)) {
-        /* Only an i64 may be too large for a double to hold exactly. */
-        sb_text_add(text, "%" PRId64,
-                    array->dtype == SB_I64 ? (int64_t)sb_array_bits(array, index) : (int64_t)value);
+        sb_text_add(text, "%" PRId64, sb_index_at(array, index));
     } else if (isnan(value) && !stores_as(array, index, NAN)) {
         sb_text_add(text, "\"nan:0x%" PRIx64 "\"", sb_array_bits(array, index));
     } else if (!isfinite(value) || array->dtype == SB_F64) {
@@ -161,17 +159,21 @@ static void add_observed(writer *w, const sb_case_tensor *given) {
     put(&w->text, several ? "]}" : "");
 }
 
-typedef enum { INPUTS, STRIDES, OFFSET, EXPECTED, OBSERVED, SECTIONS } section;
+typedef enum { DTYPES, INPUTS, STRIDES, OFFSET, EXPECTED, OBSERVED, SECTIONS } section;
 
 static void add_section(writer *w, const sb_case *c, section part) {
-    static const char *const keys[] = {"inputs", "strides", "offset", "expected", "observed"};
+    static const char *const keys[] = {"dtypes", "inputs",   "strides",
+                                       "offset", "expected", "observed"};
     bool begun = false;
     for (int t = 0; t < c->spec.tensor_count; t++) {
         const sb_tensor *tensor = &c->spec.tensors[t];
         const sb_case_tensor *given = &c->tensors[t];
-        const bool present[] = {given->input.fill != SB_FILL_DEFAULT || given->input.set_count > 0,
-                                given->has_strides, given->offset != 0,
-                                given->expected.array.data != NULL, given->observed_count > 0};
+        const bool present[] = {c->spec.own_dtypes >> t & 1,
+                                given->input.fill != SB_FILL_DEFAULT || given->input.set_count > 0,
+                                given->has_strides,
+                                given->offset != 0,
+                                given->expected.array.data != NULL,
+                                given->observed_count > 0};
         bool follows_input =
             (part == STRIDES || part == OFFSET) && sb_shared_input(&c->spec, t) >= 0;
         if (!present[part] || follows_input || c->spec.facts[t].absent_without != NULL) {
@@ -183,7 +185,9 @@ static void add_section(writer *w, const sb_case *c, section part) {
             begun = true;
         }
         add_key(&w->text, tensor->name);
-        if (part == INPUTS) {
+        if (part == DTYPES) {
+            sb_text_add_json_string(&w->text, sb_dtype_name(tensor->dtype));
+        } else if (part == INPUTS) {
             add_input(w, tensor, given);
         } else if (part == STRIDES) {
             sb_text_add_list(&w->text, given->strides, tensor->rank);
@@ -200,6 +204,7 @@ static void add_section(writer *w, const sb_case *c, section part) {
 
 void sb_text_add_places(sb_text *text, const sb_case *c) {
     writer w = {*text};
+    add_section(&w, c, DTYPES);
     add_section(&w, c, STRIDES);
     add_section(&w, c, OFFSET);
     *text = w.text;
@@ -226,7 +231,7 @@ static void add_content(writer *w, const sb_case *c) {
         }
     }
     put(text, "}");
-    for (section part = INPUTS; part < SECTIONS; part++) {
+    for (section part = DTYPES; part < SECTIONS; part++) {
         add_section(w, c, part);
     }
     if (c->require != 0) {

@@ -20,6 +20,10 @@ static bool counts(const sb_job *job, int t, int64_t index, double got) {
         (truth->overflows != NULL && truth->overflows[index] == SB_UNDETERMINED)) {
         return false;
     }
+    if (sb_dtype_is_fp8(truth->dtype) &&
+        fabs(truth->value[index]) > sb_limits(truth->dtype).largest) {
+        return false; /* saturating is no error of arithmetic */
+    }
     return isfinite(got) ? op->also_right == NULL || !op->also_right(eval, t, index, got)
                          : sb_share(eval, t, index, got, sb_job_standard(job)) > 1;
 }

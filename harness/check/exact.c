@@ -41,6 +41,10 @@ sb_status sb_check_exact(sb_job *job, sb_message *why) {
     sb_dtype sums = sb_narrowest_sum(sb_job_standard(job), sb_precision_of(spec).step_dtype);
     int limit = spec->op->exact_limit && !transforms ? spec->op->exact_limit(spec, sums) : 0;
     limit = limit < LARGEST_INTEGER ? limit : LARGEST_INTEGER;
+    /* An 8-bit float does not hold every integer up to that. */
+    while (limit * sb_precision_of(spec).coarsest_input > 1) {
+        limit--;
+    }
     int64_t size = sb_fixture_size(job->fixture);
     bool large = size > LARGE;
     if (limit == 0 || size == 0 || (large && sb_job_is_routine(job)) || sb_mask_is_own(job)) {

@@ -26,8 +26,9 @@ sb_standard sb_standard_at(sb_grade grade, const sb_plan *plan, const sb_spec *s
     sb_standard standard = {plan->accumulator, kind, plan->precision,
                             grade != SB_WIDE_GRADE && sb_has_steps(spec)};
     if (grade == SB_NARROW_GRADE) {
-        bool coarser = is_coarser(spec->dtype, plan->accumulator) && sb_has_steps(spec);
-        standard.accumulator = coarser ? spec->dtype : plan->accumulator;
+        const sb_dtype narrow = sb_computed_in(spec->dtype);
+        bool coarser = is_coarser(narrow, plan->accumulator) && sb_has_steps(spec);
+        standard.accumulator = coarser ? narrow : plan->accumulator;
         return standard;
     }
     standard.accumulator = is_coarser(plan->accumulator, usual) ? usual : plan->accumulator;

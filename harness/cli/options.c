@@ -54,7 +54,7 @@ static const option options[] = {
     {"--filter", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(filters), "only cases so named; repeatable"},
     {"--op", "GLOB", SB_CASE_OPTIONS, LIST, FIELD(ops), "only these ops; repeatable"},
     {"--dtype", "GLOB", SB_CASE_OPTIONS, COMMA_LIST, FIELD(dtypes),
-     "only cases of these dtypes: f64, f32, f16, bf16; repeatable"},
+     "only cases of these dtypes, such as f32 or bf16; repeatable"},
     {"--tier", "TIER", SB_CASE_OPTIONS, TIER, FIELD(tier),
      "smoke (default), full or huge; each includes the one before"},
     {"--shard", "I/N", SB_CASE_OPTIONS, SHARD, FIELD(shard),

@@ -60,7 +60,8 @@ int sb_amounts_for(const sb_search *s, sb_amounts kind, int64_t n,
         amounts[count++] = 0;
     }
     for (int dtype = 0; kind == SB_EACH_NARROWER && dtype < SB_DTYPE_COUNT; dtype++) {
-        if (sb_limits((sb_dtype)dtype).roundoff > sb_limits(s->standard.accumulator).roundoff) {
+        if (!sb_dtype_is_fp8((sb_dtype)dtype) &&
+            sb_limits((sb_dtype)dtype).roundoff > sb_limits(s->standard.accumulator).roundoff) {
             amounts[count++] = dtype;
         }
     }

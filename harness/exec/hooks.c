@@ -55,6 +55,8 @@ sb_status sb_prepare(const sb_impl *impl, sb_problem *problem, sb_plan *plan, sb
     plan->promises = sb_with_implied_promises(plan->promises);
     if (!sb_dtype_is_float(plan->accumulator)) {
         status = sb_say(why, SB_ERROR, "the plan's accumulator is not a floating-point dtype");
+    } else if (sb_dtype_is_fp8(plan->accumulator)) {
+        status = sb_say(why, SB_ERROR, "the plan's accumulator must have 16 bits or more");
     } else if (plan->workspace_bytes > LARGEST_WORKSPACE) {
         status = sb_say(why, SB_ERROR, "the plan asks for a workspace of %.3g bytes",
                         (double)plan->workspace_bytes);

@@ -71,7 +71,7 @@ static bool carry_values(sb_candidate *candidate, int t, const sb_array *was) {
         int64_t old = old_index(now, i, was, candidate->from[t]);
         memcpy((char *)now->data + i * size, (const char *)was->data + old * size, size);
         int64_t valid = facts->index_limit - facts->first_index;
-        int64_t index = valid > 0 ? (int64_t)sb_at(now, i) : 0;
+        int64_t index = valid > 0 ? sb_index_at(now, i) : 0;
         if (valid > 0 && index >= facts->index_limit &&
             !(facts->has_also_valid && index == facts->also_valid)) {
             sb_put(now, i, (double)(facts->first_index + (index - facts->first_index) % valid));

@@ -158,7 +158,7 @@ static void add_braced(sb_text *text, const int64_t *values, int count) {
 }
 
 /* The program has its own few lines for dtypes, so that it stays short. */
-_Static_assert(SB_DTYPE_COUNT == 6, "add the new dtype to the files in reproducer/");
+_Static_assert(SB_DTYPE_COUNT == 10, "add the new dtype to the files in reproducer/");
 
 static void add_dtype(sb_text *text, sb_dtype dtype) {
     sb_text_add(text, "REPRO_");

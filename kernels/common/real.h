@@ -39,6 +39,10 @@ static inline sb_real sb_load_real(const void *data, sb_dtype dtype, int64_t off
     case SB_F64:
     case SB_I64:
     case SB_U8:
+    case SB_E4M3:
+    case SB_E5M2:
+    case SB_I8:
+    case SB_I32:
         break;
     }
     return ((const sb_real *)data)[offset];

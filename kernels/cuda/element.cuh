@@ -25,6 +25,10 @@ auto sb_with_dtype(sb_dtype dtype, Visit visit) {
     case SB_F32:
     case SB_I64: /* Never passed. Naming every dtype makes the compiler warn of a new one. */
     case SB_U8:
+    case SB_E4M3:
+    case SB_E5M2:
+    case SB_I8:
+    case SB_I32:
         break;
     }
     return visit(float());

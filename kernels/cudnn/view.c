@@ -148,6 +148,11 @@ sb_arg sb_cudnn_dtype(sb_dtype dtype) {
         return SB_ENUM(CUDNN_DATA_INT64);
     case SB_U8:
         return SB_ENUM(CUDNN_DATA_UINT8);
+    case SB_E4M3: /* No kernel here declares the later dtypes. */
+    case SB_E5M2:
+    case SB_I8:
+    case SB_I32:
+        break;
     }
     return SB_INT(-1); /* cuDNN refuses it */
 }

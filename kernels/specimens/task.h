@@ -161,6 +161,10 @@ SB_OUTLINE double rounded(sb_dtype dtype, double value) {
     case SB_F64:
     case SB_I64:
     case SB_U8:
+    case SB_E4M3:
+    case SB_E5M2:
+    case SB_I8:
+    case SB_I32:
         break;
     }
     return value;

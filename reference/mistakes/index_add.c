@@ -28,18 +28,18 @@ static bool alter(sb_altered *altered, int mutation) {
     bool *seen = calloc((size_t)rows.length + 1, sizeof *seen);
     const bool ok = x != NULL && index != NULL && seen != NULL;
     for (int64_t k = 0; ok && k < index->count; k++) {
-        int64_t *slice =
-            (int64_t *)index->data + (mutation == LAST_ONLY ? index->count - 1 - k : k);
+        const int64_t at = mutation == LAST_ONLY ? index->count - 1 - k : k;
+        const int64_t slice = sb_index_at(index, at);
         if (mutation == FROM_ONE) {
-            *slice = *slice > 0 ? *slice - 1 : -1;
-        } else if (*slice < 0 || *slice >= rows.length) {
+            sb_put(index, at, (double)(slice > 0 ? slice - 1 : -1));
+        } else if (slice < 0 || slice >= rows.length) {
             continue;
-        } else if (seen[*slice]) {
-            *slice = mutation == REPLACES_X ? *slice : -1;
+        } else if (seen[slice]) {
+            sb_put(index, at, (double)(mutation == REPLACES_X ? slice : -1));
         } else {
-            seen[*slice] = true;
+            seen[slice] = true;
             if (mutation == REPLACES_X) {
-                clear_slice(x, &rows, *slice);
+                clear_slice(x, &rows, slice);
             }
         }
     }

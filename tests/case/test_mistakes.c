@@ -83,7 +83,7 @@ Test(mistakes, in_settings) {
         {"'params': {'dims': 2}", "dims: 2 is out of range for rank 2"},
         {"'params': [1]", "'params' must be an object"},
         {"'params': {'reduction': 'avg'}", "unknown reduction 'avg'; use none, sum or mean"},
-        {"'dtype': 'int32'", "unknown dtype 'int32'; use f32, f64, f16 or bf16"},
+        {"'dtype': 'int32'", "unknown dtype 'int32'; use f32, f64, f16, bf16, e4m3 or e5m2"},
         {"'dtype': ['f32', 'f16']", "to try several, use 'sweep'"},
         {"'layout': 'channel_last'", "did you mean 'channels_last'?"},
         {"'tier': 'nightly'", "use smoke, full or huge"},

@@ -74,7 +74,7 @@ Test(npy, writing_and_reading_keeps_every_bit) {
     for (size_t i = 0; i < SB_COUNT(bits); i++) { /* NaNs with payloads, in each float dtype */
         bits[i] = (uint16_t)(i % 3 == 0 ? 0xFFF1 + i / 3 : i * 2731);
     }
-    for (sb_dtype dtype = SB_F32; dtype <= SB_U8; dtype++) {
+    for (sb_dtype dtype = SB_F32; (int)dtype < SB_DTYPE_COUNT; dtype++) {
         const sb_array array = {dtype, 3, {2, 1, 3}, 6, bits};
         sb_array back;
         sb_message why;

@@ -424,4 +424,6 @@ def test_a_cuda_plugin_with_no_gpu_does_not_pass(sb, no_gpu):
 
 def test_a_kernel_cannot_know_what_does_not_exist(sb):
     outcome = run(sb, HEALTHY + "KNOWS = {'softmax': ['in_plaice']}\n", code=2)
-    assert "KNOWS['softmax'] has 'in_plaice'; use 'mixed_dtypes', 'in_place'" in outcome.text
+    assert (
+        "KNOWS['softmax'] has 'in_plaice'; use 'e4m3', 'e5m2', 'i8', 'i32', 'mixed" in outcome.text
+    )

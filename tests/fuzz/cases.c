@@ -39,7 +39,7 @@ bool fuzz_cases(const char *path) {
 bool fuzz_npy(const char *path) {
     const sb_tensor like = {.name = "x", .rank = 2, .shape = {2, 3}};
     bool accepted = false;
-    for (sb_dtype dtype = SB_F32; dtype <= SB_U8; dtype++) {
+    for (sb_dtype dtype = SB_F32; (int)dtype < SB_DTYPE_COUNT; dtype++) {
         sb_array array;
         sb_message why;
         bool ok = sb_npy_read(path, &like, dtype, &array, &why);

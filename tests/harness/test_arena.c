@@ -149,4 +149,11 @@ Test(arena, the_extremes_bracket_every_run) {
     check_every_stretch(SB_BF16, bf16, SB_COUNT(bf16));
     check_every_stretch(SB_I64, i64, SB_COUNT(i64));
     check_every_stretch(SB_U8, u8, SB_COUNT(u8));
+    const uint8_t fp8[] = {0xFF, 0xFC, 0xC0, 0x81, 0x80, 0, 1, 0x40, 0x7C, 0x7F};
+    const int8_t i8[] = {INT8_MIN, -2, -1, 0, 1, INT8_MAX};
+    const int32_t i32[] = {INT32_MIN, -2, -1, 0, 1, INT32_MAX};
+    check_every_stretch(SB_E4M3, fp8, SB_COUNT(fp8));
+    check_every_stretch(SB_E5M2, fp8, SB_COUNT(fp8));
+    check_every_stretch(SB_I8, i8, SB_COUNT(i8));
+    check_every_stretch(SB_I32, i32, SB_COUNT(i32));
 }

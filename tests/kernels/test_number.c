@@ -1,4 +1,4 @@
-/* The 16-bit conversions of <samebits/number.h>, at every value and every rounding boundary. */
+/* The conversions of <samebits/number.h>, at every value and every rounding boundary. */
 #include <criterion/criterion.h>
 #include <float.h>
 #include <math.h>
@@ -83,7 +83,8 @@ Test(number, the_table_gives_each_floats_limits) {
                                    {limits.largest, limits.largest},
                                    {limits.largest * (1 + 2 * limits.roundoff), INFINITY}};
         void *element = malloc((size_t)sb_dtype_size(dtype));
-        for (size_t p = 0; p < sizeof pairs / sizeof *pairs; p++) {
+        const size_t count = sizeof pairs / sizeof *pairs - (dtype == SB_E4M3); /* no infinity */
+        for (size_t p = 0; p < count; p++) {
             sb_store(element, dtype, 0, pairs[p][0]);
             cr_expect_eq(sb_load(element, dtype, 0), pairs[p][1], "dtype %zu, pair %zu", i, p);
         }
@@ -92,4 +93,21 @@ Test(number, the_table_gives_each_floats_limits) {
     const sb_dtype unknown = (sb_dtype)(sizeof dtypes / sizeof *dtypes);
     cr_expect(sb_dtype_size(unknown) == 0 && !sb_dtype_is_float(unknown));
     cr_expect(isnan(sb_load(dtypes, unknown, 0)));
+}
+
+/* PyTorch checks the rest, in tests/torch, but it rounds from f32 and its versions differ on
+ * overflow. */
+Test(number, an_8_bit_float_rounds_once_and_overflows_past_the_midpoint) {
+    for (int code = 0; code < 0x7B; code++) {
+        const double e4m3 = (sb_e4m3_value(code) + (double)sb_e4m3_value(code + 1)) / 2;
+        const double e5m2 = (sb_e5m2_value(code) + (double)sb_e5m2_value(code + 1)) / 2;
+        cr_assert(sb_e4m3_bits(nextafter(e4m3, 0)) == code &&
+                  sb_e4m3_bits(nextafter(e4m3, INFINITY)) == code + 1);
+        cr_assert(sb_e5m2_bits(nextafter(e5m2, 0)) == code &&
+                  sb_e5m2_bits(nextafter(e5m2, INFINITY)) == code + 1);
+    }
+    cr_expect(sb_e4m3_bits(464) == 0x7E && sb_e4m3_bits(nextafter(464, 500)) == 0x7F);
+    cr_expect(sb_e4m3_bits(-INFINITY) == 0xFF && sb_e4m3_bits(NAN) == 0x7F);
+    cr_expect(sb_e5m2_bits(nextafter(61440, 0)) == 0x7B && sb_e5m2_bits(61440) == 0x7C);
+    cr_expect(sb_e5m2_bits(-DBL_MAX) == 0xFC && sb_e5m2_bits(NAN) == 0x7F);
 }

@@ -39,7 +39,15 @@ typedef enum { SB_NOT_A_DTYPE, SB_KIND_FLOAT, SB_KIND_SIGNED, SB_KIND_UNSIGNED }
     ROW(SB_I64,  SB_KIND_SIGNED,   8, 0,  0,     0,                      "<i8", 0,                 \
         ("i64", "int64"))                                                                          \
     ROW(SB_U8,   SB_KIND_UNSIGNED, 1, 0,  0,     0,                      "|u1", 1,                 \
-        ("u8", "uint8"))
+        ("u8", "uint8"))                                                                           \
+    ROW(SB_E4M3, SB_KIND_FLOAT,    1, 4,  -6,    448,                    "|V1", 10,                \
+        ("e4m3", "float8_e4m3fn", "e4m3fn", "fp8_e4m3", "f8e4m3fn"))                               \
+    ROW(SB_E5M2, SB_KIND_FLOAT,    1, 3,  -14,   57344,                  "|V1", 12,                \
+        ("e5m2", "float8_e5m2", "fp8_e5m2", "f8e5m2"))                                             \
+    ROW(SB_I8,   SB_KIND_SIGNED,   1, 0,  0,     0,                      "|i1", 0,                 \
+        ("i8", "int8"))                                                                            \
+    ROW(SB_I32,  SB_KIND_SIGNED,   4, 0,  0,     0,                      "<i4", 0,                 \
+        ("i32", "int32"))
 // clang-format on
 
 /* 0 for a value that is not a dtype. */
@@ -63,6 +71,11 @@ SB_INLINE sb_dtype_kind sb_dtype_kind_of(sb_dtype dtype) {
 
 SB_INLINE int sb_dtype_is_float(sb_dtype dtype) {
     return sb_dtype_kind_of(dtype) == SB_KIND_FLOAT;
+}
+
+/* Whether it is an 8-bit float. These hold values, and no arithmetic is done in them. */
+SB_INLINE int sb_dtype_is_fp8(sb_dtype dtype) {
+    return sb_dtype_is_float(dtype) && sb_dtype_size(dtype) == 1;
 }
 
 SB_INLINE float sb_f32_from_bits(uint32_t bits) {
@@ -129,15 +142,25 @@ SB_INLINE float sb_f16_value(uint16_t bits) {
     return sb_f32_from_bits(sign | ((rest << 13) + (112U << 23)));
 }
 
-/* Rounds to a 16-bit format with `fraction` stored bits: 10 for f16, 7 for bf16. Every NaN
- * becomes 0x7FFF. */
-SB_INLINE uint16_t sb_round_to_16(double value, int fraction) {
-    const int bias = (1 << (14 - fraction)) - 1;
-    const uint64_t infinity = (uint64_t)(2 * bias + 1) << fraction;
-    uint64_t sign = sb_f64_bits(value) >> 63 << 15;
+SB_INLINE float sb_e5m2_value(uint8_t bits) {
+    return sb_f16_value((uint16_t)(bits << 8));
+}
+
+SB_INLINE float sb_e4m3_value(uint8_t bits) {
+    const int sign = (bits & 0x80) << 8;
+    const int rest = bits & 0x7F;
+    /* These fields, put in an f16, have a bias that is 8 too large. */
+    return 256 * sb_f16_value((uint16_t)(sign | (rest == 0x7F ? 0x7E00 : rest << 7)));
+}
+
+/* Rounds to a format of `width` bits, of which `fraction` are stored digits. A magnitude that is
+ * too large gets the code `overflow`. Every NaN gets all bits but the sign. */
+SB_INLINE uint16_t sb_round_to_bits(double value, int width, int fraction, uint64_t overflow) {
+    const int bias = (1 << (width - 2 - fraction)) - 1;
+    uint64_t sign = sb_f64_bits(value) >> 63 << (width - 1);
     uint64_t rest = sb_f64_bits(value) & 0x7FFFFFFFFFFFFFFFULL;
     if (rest > 0x7FF0000000000000ULL) {
-        return 0x7FFF;
+        return (uint16_t)((1 << (width - 1)) - 1);
     }
     int exponent = (int)(rest >> 52) - 1023 + bias;
     int shift = 52 - fraction + (exponent < 1 ? 1 - exponent : 0);
@@ -148,7 +171,21 @@ SB_INLINE uint16_t sb_round_to_16(double value, int fraction) {
     digits = (digits + (1ULL << (shift - 1)) - 1 + (digits >> shift & 1)) >> shift;
     /* The leading digit, and any carry out of the rounding, add to the exponent field. */
     digits += (uint64_t)(exponent < 1 ? 0 : exponent - 1) << fraction;
-    return (uint16_t)(sign | (digits < infinity ? digits : infinity));
+    return (uint16_t)(sign | (digits < overflow ? digits : overflow));
+}
+
+/* Rounds to a 16-bit format with `fraction` stored bits: 10 for f16, 7 for bf16. */
+SB_INLINE uint16_t sb_round_to_16(double value, int fraction) {
+    return sb_round_to_bits(value, 16, fraction, (uint64_t)(0x7FFF >> fraction << fraction));
+}
+
+/* It has no infinity, so a magnitude above 464 becomes NaN. To saturate, clamp to 448 first. */
+SB_INLINE uint8_t sb_e4m3_bits(double value) {
+    return (uint8_t)sb_round_to_bits(value, 8, 3, 0x7F);
+}
+
+SB_INLINE uint8_t sb_e5m2_bits(double value) {
+    return (uint8_t)sb_round_to_bits(value, 8, 2, 0x7C);
 }
 
 SB_INLINE uint16_t sb_f16_bits(double value) {
@@ -175,6 +212,14 @@ SB_INLINE double sb_load(const void *data, sb_dtype dtype, int64_t offset) {
         return (double)((const int64_t *)data)[offset];
     case SB_U8:
         return ((const uint8_t *)data)[offset];
+    case SB_E4M3:
+        return sb_e4m3_value(((const uint8_t *)data)[offset]);
+    case SB_E5M2:
+        return sb_e5m2_value(((const uint8_t *)data)[offset]);
+    case SB_I8:
+        return ((const int8_t *)data)[offset];
+    case SB_I32:
+        return ((const int32_t *)data)[offset];
     }
     return sb_f64_from_bits(0x7FF8000000000000ULL);
 }
@@ -199,6 +244,18 @@ SB_INLINE void sb_store(void *data, sb_dtype dtype, int64_t offset, double value
         break;
     case SB_U8:
         ((uint8_t *)data)[offset] = (uint8_t)value;
+        break;
+    case SB_E4M3:
+        ((uint8_t *)data)[offset] = sb_e4m3_bits(value);
+        break;
+    case SB_E5M2:
+        ((uint8_t *)data)[offset] = sb_e5m2_bits(value);
+        break;
+    case SB_I8:
+        ((int8_t *)data)[offset] = (int8_t)value;
+        break;
+    case SB_I32:
+        ((int32_t *)data)[offset] = (int32_t)value;
         break;
     }
 }

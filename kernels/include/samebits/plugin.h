@@ -52,8 +52,12 @@ typedef enum {
     SB_F16 = 2,
     SB_BF16 = 3,
     SB_I64 = 4, /* labels and indices */
-    SB_U8 = 5   /* masks: 1 for kept, 0 for dropped */
-    /* Any after these are later dtypes: see sb_kernel.later_dtypes. */
+    SB_U8 = 5,  /* masks: 1 for kept, 0 for dropped */
+    /* The rest are later dtypes: see sb_kernel.later_dtypes. */
+    SB_E4M3 = 6, /* 8-bit float with no infinities, as torch.float8_e4m3fn */
+    SB_E5M2 = 7, /* 8-bit float, the high byte of an f16 */
+    SB_I8 = 8,
+    SB_I32 = 9
 } sb_dtype;
 
 typedef enum {

@@ -48,6 +48,10 @@ class Dtype(NamedTuple):
     def in_numpy(self) -> bool:
         return self.npy[1] != "V"
 
+    @property
+    def is_fp8(self) -> bool:
+        return self.is_float and self.size == 1
+
 
 # By name. The worker fills it from the C table before it loads a plugin.
 DTYPES: dict[str, Dtype] = {}

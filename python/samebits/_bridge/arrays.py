@@ -62,10 +62,19 @@ class NumpyArrays(Arrays):
         super().__init__()
         self.numpy = importlib.import_module("numpy")
 
+    def dtype(self, name: str) -> Any:
+        row = abi.DTYPES[name]
+        if row.in_numpy:
+            return self.numpy.dtype(row.npy)
+        if not row.is_fp8:
+            raise NotImplementedError(f"NumPy has no {name}")
+        try:
+            return self.numpy.dtype(getattr(importlib.import_module("ml_dtypes"), row.torch))
+        except ImportError:
+            raise NotImplementedError(f"NumPy has no {name}; install ml_dtypes") from None
+
     def viewer(self, geometry: Geometry) -> Viewer:
-        if not abi.DTYPES[geometry.dtype].in_numpy:
-            raise NotImplementedError(f"NumPy has no {geometry.dtype}")
-        ndarray, dtype = self.numpy.ndarray, self.numpy.dtype(abi.DTYPES[geometry.dtype].npy)
+        ndarray, dtype = self.numpy.ndarray, self.dtype(geometry.dtype)
         shape, strides = geometry.shape, geometry.byte_strides
         if geometry.empty:
             return lambda address: ndarray(shape, dtype)
@@ -87,8 +96,11 @@ class TorchArrays(Arrays):
 
     def viewer(self, geometry: Geometry) -> Viewer:
         torch = self.torch
+        dtype = getattr(torch, abi.DTYPES[geometry.dtype].torch)
+        if abi.DTYPES[geometry.dtype].is_fp8:  # PyTorch had these long before its DLPack did.
+            as_bytes = self.viewer(geometry._replace(dtype="u8"))
+            return lambda address: as_bytes(address).view(dtype)
         if geometry.empty:
-            dtype = getattr(torch, abi.DTYPES[geometry.dtype].torch)
             device = f"cuda:{self.device[1]}" if self.device[0] == dlpack.CUDA else "cpu"
             return lambda address: torch.empty(geometry.shape, dtype=dtype, device=device)
         export, from_dlpack = dlpack.Exporter(geometry, self.device, False), self.from_dlpack

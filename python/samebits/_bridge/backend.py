@@ -202,7 +202,7 @@ class Backend:
             check_amended(plan, self.plugin.prepare(plan), self.plugin.attributes)
 
         provides = some_of("plan.provides", plan.provides, optional)
-        floats = [name for name, dtype in abi.DTYPES.items() if dtype.is_float]
+        floats = [name for name, dtype in abi.DTYPES.items() if dtype.is_float and dtype.size > 1]
         accumulator = one_of("plan.accumulator", plan.accumulator, floats)
         generator = one_of("plan.generator", plan.generator, abi.GENERATORS)
         out.optional_outputs = sum({1 << places[name] for name in provides if name in places})

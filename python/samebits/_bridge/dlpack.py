@@ -89,7 +89,7 @@ class Exporter:
         code, bits = abi.DTYPES[geometry.dtype].dlpack, 8 * geometry.itemsize
         self.kind: Any = Versioned if versioned else Legacy
         self.name = VERSIONED_NAME if versioned else LEGACY_NAME
-        self.model = Versioned(major=1) if versioned else Legacy()
+        self.model = Versioned(major=1, minor=1) if versioned else Legacy()
         self.model.tensor = DLTensor(None, *device, rank, code, bits, 1)
         self.model.deleter = FREE
         self.model.shape[:rank] = geometry.shape
