@@ -20,20 +20,20 @@ static sb_status derive_tf32(const sb_fixture *parent, sb_fixture *derived, int6
 }
 
 /* TF32's allowance is part of the truth, so this takes the truth of a case that permits it. */
-static bool meets_tf32(const sb_job *job, sb_held_outputs held, const sb_arrays *high, int t) {
+static bool meets_tf32(sb_held_outputs held, const sb_arrays *high, int t) {
     const sb_spec *spec = &held.fixture->c.spec;
     int math = sb_op_param(spec->op, "math");
     sb_message ignored;
     return spec->dtype == SB_F32 && math >= 0 && strcmp(spec->params[math].word, "tf32") != 0 &&
            sb_fixture_derive(held.fixture, "the case in TF32", derive_tf32, math, &held.fixture,
                              &ignored) == SB_OK &&
-           sb_truth_for(job, held.fixture, held.outputs, high, held.standard, &held.truth,
-                        &ignored) == SB_OK &&
+           sb_truth_for(held.fixture, held.outputs, high, held.standard, &held.truth, &ignored) ==
+               SB_OK &&
            meets(&held, high, t);
 }
 
-void sb_list_methods_met(const sb_job *job, const sb_held_outputs *outputs, const sb_arrays *high,
-                         int t, sb_finding *finding) {
+void sb_list_methods_met(const sb_held_outputs *outputs, const sb_arrays *high, int t,
+                         sb_finding *finding) {
     static const struct {
         uint32_t flag;
         const char *name;
@@ -61,7 +61,7 @@ void sb_list_methods_met(const sb_job *job, const sb_held_outputs *outputs, cons
             sb_strings_add(names, methods[i].name);
         }
     }
-    if (outputs->standard.kind != SB_EXACT && meets_tf32(job, held, high, t)) {
+    if (outputs->standard.kind != SB_EXACT && meets_tf32(held, high, t)) {
         sb_strings_add(names, "tf32");
     }
 }

@@ -124,18 +124,13 @@ static void report_other_sizes(sb_job *job, int t, const changes *seen) {
 }
 
 /* Whether a changed element may be far out. A row's truth is the same in any batch, so the case's
- * own serves. Where that is sampled, a change by an eighth raises the suspicion. */
+ * own serves. Where that is unknown, any change raises the suspicion. */
 static bool has_strayed(const sb_job *job, int t, const batch *b, const sb_array *as_written) {
     const sb_array *got = &b->outputs.at[t];
     sb_standard standard = sb_standard_of(&b->plan, &job->fixture->c, sb_job_standard(job).kind);
     int dim = sb_job_spec(job)->facts[t].batch_dim;
     int64_t own = job->outcome.first.at[t].shape[dim];
     int64_t inner = sb_step_along(got->shape, got->rank, dim);
-    double mean = 0;
-    for (int64_t i = 0; i < got->count && job->truth->is_sampled; i++) {
-        double size = fabs(sb_at(as_written, i));
-        mean += isfinite(size) ? size / (double)got->count : 0;
-    }
     for (int64_t i = 0; i < got->count; i++) {
         if (sb_array_bits(got, i) == sb_array_bits(as_written, i)) {
             continue;
@@ -144,11 +139,8 @@ static bool has_strayed(const sb_job *job, int t, const batch *b, const sb_array
         int64_t in_case =
             row / b->range.count * own + (b->range.first + row % b->range.count) % own;
         int64_t at = in_case * inner + i % inner;
-        double value = sb_at(got, i);
-        double before = sb_at(as_written, i);
-        if (sb_next_known(&job->truth->truth[t], at, at + 1) == at
-                ? sb_element_is_far(job->truth, t, at, value, standard)
-                : !(fabs(value - before) <= fmax(fabs(before), mean) / 8)) {
+        if (!sb_is_known(&job->truth->truth[t], at) ||
+            sb_element_is_far(job->truth, t, at, sb_at(got, i), standard)) {
             return true;
         }
     }
@@ -184,7 +176,7 @@ static sb_status judge_batch(sb_job *job, batch *b, const sb_arrays *suspects, s
     sb_standard standard = sb_related_standard(job, &related);
     sb_pause_time(job, true);
     sb_status status =
-        sb_truth_for(job, &b->fixture, &b->outputs, &b->outputs, standard, &related.truth, why);
+        sb_truth_for(&b->fixture, &b->outputs, &b->outputs, standard, &related.truth, why);
     sb_pause_time(job, false);
     return status == SB_OK ? sb_check_further(job, &related, SB_FAR_ERROR, why) : status;
 }

@@ -11,7 +11,7 @@ int64_t sb_job_budget(const sb_job *job, const sb_case *c) {
     return job->request->thorough ? THOROUGH : plain;
 }
 
-/* The search needs a whole truth, so a sampled case is explained from its known parts. */
+/* The search evaluates a case many times, so a large one is explained from its parts. */
 typedef struct {
     const sb_eval *truth;
     const sb_arrays *outputs;
@@ -94,7 +94,7 @@ static sb_explanation explain_part(const sb_job *job, sb_fixture *fixture, size_
                             : sb_unexplained;
 }
 
-static sb_explanation explain_samples(const sb_job *job, sb_fixture *fixture,
+static sb_explanation explain_samples(const sb_job *job, sb_fixture *fixture, const sb_eval *truth,
                                       const sb_arrays *outputs, sb_standard standard) {
     size_t count = sb_known_parts(fixture);
     bool *wrong = sb_calloc(count, sizeof *wrong);
@@ -102,7 +102,7 @@ static sb_explanation explain_samples(const sb_job *job, sb_fixture *fixture,
     for (size_t i = count; i-- > 0;) {
         sb_part part;
         sb_known_part(fixture, i, &part);
-        wrong[i] = is_wrong(&part, (inspection){&fixture->eval, outputs, standard});
+        wrong[i] = is_wrong(&part, (inspection){truth, outputs, standard});
         first = wrong[i] ? i : first;
     }
     sb_explanation explanation = sb_unexplained;
@@ -119,8 +119,11 @@ static sb_explanation explain_samples(const sb_job *job, sb_fixture *fixture,
 sb_explanation sb_job_explain(const sb_job *job, sb_fixture *fixture, const sb_eval *truth,
                               const sb_arrays *outputs, sb_standard standard) {
     sb_context_unlock(&job->fixture->runtime->gpu);
-    if (truth->is_sampled) {
-        return explain_samples(job, fixture, outputs, standard);
+    const sb_explanation found = fixture->part_count > 0
+                                     ? explain_samples(job, fixture, truth, outputs, standard)
+                                     : sb_unexplained;
+    if (truth->is_sampled || sb_has_cause(&found)) {
+        return found;
     }
     const sb_case *c = &fixture->c;
     return sb_explain_wrong(c, truth, outputs->at, standard, sb_job_budget(job, c));

@@ -6,36 +6,11 @@
 #include "reference/steps.h"
 #include "reference/whole.h"
 
-#include <inttypes.h>
-
-/* The truth lacks some of the wrong elements, so their count alone could be far too low. */
-static void qualify(const sb_job *job, sb_finding *finding) {
-    const sb_coverage *coverage = &job->fixture->coverage;
-    int t = sb_op_tensor(sb_job_spec(job)->op, finding->tensor);
-    if (coverage->far[t] > finding->elements) {
-        sb_assign_format(&finding->message, "%s, and %" PRId64 " are far from the cpu backend's",
-                         finding->message, coverage->far[t]);
-    }
-    /* A rule takes the traits to hold for every wrong element, and some were never judged. */
-    if (coverage->judged + coverage->close < coverage->total) {
-        sb_strings_free(&finding->traits.meets);
-        finding->traits = (sb_traits){.input_magnitude = NAN, .bound_share = NAN};
-    }
-}
-
-void sb_note_sampling(sb_job *job) {
-    if (!job->truth->is_sampled) {
-        return;
-    }
-    const sb_coverage *coverage = &job->fixture->coverage;
-    if (coverage->judged < coverage->total) {
-        job->result->sampled = (sb_sampled){.checked = sb_some(coverage->judged),
-                                            .close = sb_some(coverage->close),
-                                            .of = coverage->total};
-    }
+void sb_drop_partial_traits(sb_job *job) {
     SB_EACH(sb_finding *, finding, job->result->findings) {
-        if (coverage->cut_short && finding->at_least) {
-            qualify(job, finding);
+        if (finding->at_least) {
+            sb_strings_free(&finding->traits.meets);
+            finding->traits = (sb_traits){.input_magnitude = NAN, .bound_share = NAN};
         }
     }
 }

@@ -4,8 +4,9 @@
 
 #include "harness/check/job.h"
 
-/* Sets the result's `sampled`, if the truth is known for only some of the elements. */
-void sb_note_sampling(sb_job *job);
+/* A rule takes a finding's traits to hold for every wrong element, so this removes them where the
+ * truth lacks some of those elements. */
+void sb_drop_partial_traits(sb_job *job);
 /* Notes how many elements of these outputs would pass with any value. Each output has a bit. */
 void sb_count_undetermined(sb_job *job, uint32_t tensors);
 /* Keeps the job from passing, even if rules excuse all its findings. */

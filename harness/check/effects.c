@@ -207,7 +207,7 @@ static sb_status change_large_param(sb_job *job, int param, sb_message *why) {
 sb_status sb_check_effects(sb_job *job, sb_message *why) {
     const sb_spec *spec = sb_job_spec(job);
     bool large = sb_fixture_size(job->fixture) > LARGE &&
-                 (!job->request->thorough || sb_is_sampled(job->fixture));
+                 (!job->request->thorough || sb_is_large(job->fixture));
     int params = sb_job_thrift(job) == SB_ALL_RELATED ? spec->param_count : 0;
     if (sb_fixture_size(job->fixture) == 0 || sb_mask_is_own(job) ||
         (large && (params == 0 || sb_job_is_routine(job)))) {

@@ -33,8 +33,8 @@ typedef struct {
 
 /* advice.c: lists in a `wrong` finding's `traits.meets` the undeclared methods whose bounds the
  * output meets. `outputs` and `high` hold each element's extremes over the runs. */
-void sb_list_methods_met(const sb_job *job, const sb_held_outputs *outputs, const sb_arrays *high,
-                         int tensor, sb_finding *finding);
+void sb_list_methods_met(const sb_held_outputs *outputs, const sb_arrays *high, int tensor,
+                         sb_finding *finding);
 /* Then adds the grade that the job meets, and says in `advice` what to do next. */
 void sb_advise(const sb_job *job, sb_grade grade, sb_finding *finding);
 

@@ -123,7 +123,7 @@ static sb_status describe_outcome(sb_job *job, sb_message *why) {
     return SB_OK;
 }
 
-/* On a case that is sampled, the `cpu` backend runs once, on plain arrays. */
+/* On a large case, the `cpu` backend runs once, on plain arrays. */
 static sb_status judge_large_scalar(sb_job *job, sb_message *why) {
     sb_problem problem = sb_spec_problem(sb_job_spec(job));
     sb_status status = sb_prepare(job->impl, &problem, &job->plan, why);
@@ -272,7 +272,7 @@ static sb_status conclude(sb_job *job, sb_status status, const sb_message *why) 
 }
 
 sb_status sb_judge_kernel(sb_job *job, sb_message *why) {
-    if (job->impl->module->scalar && sb_is_sampled(job->fixture) && !checks_required(job)) {
+    if (job->impl->module->scalar && sb_is_large(job->fixture) && !checks_required(job)) {
         return conclude(job, take_step(job, &(step){judge_large_scalar}, why), why);
     }
     sb_status status = take_steps(job, running, why);

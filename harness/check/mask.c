@@ -143,7 +143,7 @@ static sb_status evaluate_own_mask(sb_job *job, sb_message *why) {
 
 sb_status sb_find_truth(sb_job *job, sb_message *why) {
     if (!sb_mask_is_own(job)) {
-        return sb_truth_for(job, job->fixture, sb_low_outputs(&job->outcome),
+        return sb_truth_for(job->fixture, sb_low_outputs(&job->outcome),
                             sb_high_outputs(&job->outcome), sb_job_standard(job), &job->truth, why);
     }
     job->truth = &job->own_truth;

@@ -30,7 +30,7 @@ static void *take_digests(void *job) {
 static void compare_first_run(sb_job *job) {
     sb_fixture *fixture = job->fixture;
     sb_message ignored;
-    if (sb_mask_is_own(job) || sb_is_sampled(fixture) ||
+    if (sb_mask_is_own(job) || sb_is_large(fixture) ||
         (!fixture->has_truth && sb_fixture_evaluate(fixture, &ignored) != SB_OK)) {
         return;
     }

@@ -79,8 +79,8 @@ sb_status sb_check_redrawn(sb_job *job, sb_message *why) {
     status = status == SB_OK ? sb_run_once(job->impl, related.fixture, &outputs, why) : status;
     if (status == SB_OK) {
         sb_note_check(job, SB_CHECK_REDRAWN);
-        status = sb_truth_for(job, related.fixture, &outputs, &outputs, typical_of(job),
-                              &related.truth, why);
+        status =
+            sb_truth_for(related.fixture, &outputs, &outputs, typical_of(job), &related.truth, why);
     }
     status = status == SB_OK ? sb_check_unrepeated(job, &related, why) : status;
     if (status == SB_OK) {

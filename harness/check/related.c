@@ -158,8 +158,8 @@ sb_status sb_check_unrepeated(sb_job *job, const sb_related_outputs *related, sb
     sb_arrays news = {0};
     sb_related_outputs reported = *related;
     reported.outputs = &news;
-    sb_status status = sb_truth_for(job, related->fixture, related->outputs, related->outputs,
-                                    standard, &reported.truth, why);
+    sb_status status = sb_truth_for(related->fixture, related->outputs, related->outputs, standard,
+                                    &reported.truth, why);
     for (int t = 0; t < SB_MAX_TENSORS && status == SB_OK; t++) {
         const sb_array *got = &related->outputs->at[t];
         bool is_first = got->data != NULL && !has_bad_values(job, t);
@@ -183,6 +183,7 @@ void sb_sample_above(sb_fixture *fixture, int64_t threshold) {
         fixture->part_count = sb_choose_parts(&fixture->c.spec, threshold, &fixture->parts);
         fixture->has_parts = true;
     }
+    fixture->samples_suffice = true;
 }
 
 sb_status sb_derive_unshared(sb_job *job, sb_derive_fn *derive, int64_t argument,

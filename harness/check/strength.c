@@ -161,7 +161,7 @@ sb_status sb_check_strength(sb_job *job, sb_message *why) {
     }
     bool worthwhile = sb_job_wants(job, SB_CHECK_ESCALATION) &&
                       sb_job_thrift(job) != SB_NO_RELATED && !job->slow &&
-                      !sb_is_sampled(job->fixture) && sb_fixture_size(job->fixture) > 0 &&
+                      !sb_is_large(job->fixture) && sb_fixture_size(job->fixture) > 0 &&
                       (weak != NULL || job->request->thorough);
     return worthwhile && job->request->escalate && (clean || can_show_more(job))
                ? escalate(job, why)

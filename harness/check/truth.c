@@ -1,19 +1,15 @@
 #include "harness/check/truth.h"
 
 #include "harness/case/inputs.h"
-#include "harness/exec/confirm.h"
-#include "harness/exec/sample.h"
+#include "harness/exec/tiles.h"
 #include "reference/steps.h"
 
-sb_status sb_truth_for(const sb_job *job, sb_fixture *fixture, const sb_arrays *low,
-                       const sb_arrays *high, sb_standard standard, const sb_eval **truth,
-                       sb_message *why) {
-    if (!sb_is_sampled(fixture)) {
-        return sb_fixture_truth(fixture, truth, why);
-    }
-    sb_large_outputs outputs = {low, high, standard,
-                                job->impl != NULL && job->impl->module->scalar};
-    return sb_truth_for_large(fixture, &outputs, truth, why);
+sb_status sb_truth_for(sb_fixture *fixture, const sb_arrays *low, const sb_arrays *high,
+                       sb_standard standard, const sb_eval **truth, sb_message *why) {
+    sb_status status = sb_fixture_truth(fixture, truth, why);
+    return status == SB_OK && (*truth)->is_sampled
+               ? sb_judge_tiles(fixture, &(sb_large_outputs){low, high, standard}, why)
+               : status;
 }
 
 static bool is_coarser(sb_dtype a, sb_dtype b) {

@@ -4,11 +4,11 @@
 
 #include "harness/check/job.h"
 
-/* The truth for these outputs. `low` and `high` are the same unless the runs varied. A large case's
- * truth is known only for samples, and for the elements in which the outputs are furthest off. */
-sb_status sb_truth_for(const sb_job *job, sb_fixture *fixture, const sb_arrays *low,
-                       const sb_arrays *high, sb_standard standard, const sb_eval **truth,
-                       sb_message *why);
+/* The truth for these outputs. `low` and `high` are the same unless the runs varied. If the whole
+ * truth is too large to keep, every element is judged here, and the truth holds samples and the
+ * tiles in which the outputs are furthest off. */
+sb_status sb_truth_for(sb_fixture *fixture, const sb_arrays *low, const sb_arrays *high,
+                       sb_standard standard, const sb_eval **truth, sb_message *why);
 
 /* The standard that a plan has to meet to get this grade. docs/bounds.md defines the grades. */
 sb_standard sb_standard_at(sb_grade grade, const sb_plan *plan, const sb_spec *spec,

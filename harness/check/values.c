@@ -174,14 +174,14 @@ static sb_finding *compare_output(sb_job *job, const comparison *c, int t, doubl
     if (found.wrong == 0) {
         return NULL;
     }
-    sb_finding *finding =
-        SB_FINDING(job, SB_WRONG, c->fixture->c.spec.tensors[t].name,
-                   "%s%s%" PRId64 " of %" PRId64 " elements are wrong%s", c->context,
-                   c->truth->is_sampled ? "at least " : "", found.wrong, low->count,
-                   c->low != c->high ? " in some run" : "");
+    const bool at_least = c->truth->is_sampled && !c->fixture->kept.has_every_error;
+    sb_finding *finding = SB_FINDING(job, SB_WRONG, c->fixture->c.spec.tensors[t].name,
+                                     "%s%s%" PRId64 " of %" PRId64 " elements are wrong%s",
+                                     c->context, at_least ? "at least " : "", found.wrong,
+                                     low->count, c->low != c->high ? " in some run" : "");
     sb_finding_extent(finding, found.wrong, low->count, c->runs);
     set_sizes(finding, &found);
-    finding->at_least = c->truth->is_sampled;
+    finding->at_least = at_least;
     finding->every_run = found.every_run;
     show_mismatch(&finding->first, c, t, found.first_in, found.first);
     if (found.worst != found.first) {
@@ -207,9 +207,9 @@ static sb_finding *report_whole(sb_job *job, const comparison *c, const sb_array
     return finding;
 }
 
-static void list_methods_met(const sb_job *job, const comparison *c, int t, sb_finding *finding) {
+static void list_methods_met(const comparison *c, int t, sb_finding *finding) {
     const sb_held_outputs held = {c->fixture, c->truth, c->low, c->standard, c->context};
-    sb_list_methods_met(job, &held, c->high, t, finding);
+    sb_list_methods_met(&held, c->high, t, finding);
 }
 
 static sb_status explain_wrong(sb_job *job, const comparison *c, sb_explanation *explanation,
@@ -282,13 +282,13 @@ sb_status sb_check_values(sb_job *job, sb_message *why) {
             finding = report_whole(job, &c, &outcome->first, t, &grading.measured.whole[t]);
         }
         if (finding != NULL) {
-            list_methods_met(job, &c, t, finding);
+            list_methods_met(&c, t, finding);
             sb_advise(job, grading.grade, finding);
         }
     }
     sb_report_grading(job, &grading);
     sb_note_errors(job);
-    sb_note_sampling(job);
+    sb_drop_partial_traits(job);
     sb_count_undetermined(job, outputs);
     sb_note_check(job, c.standard.kind == SB_TYPICAL ? SB_CHECK_TYPICAL_BOUND
                                                      : SB_CHECK_WORST_CASE_BOUND);
@@ -306,8 +306,7 @@ sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_me
                     .truth = related->truth,
                     .runs = 1};
     sb_status status =
-        c.truth ? SB_OK
-                : sb_truth_for(job, related->fixture, c.low, c.high, c.standard, &c.truth, why);
+        c.truth ? SB_OK : sb_truth_for(related->fixture, c.low, c.high, c.standard, &c.truth, why);
     const sb_explanation *explanation = related->explanation;
     sb_explanation found;
     double share = 0;
@@ -332,7 +331,7 @@ sb_status sb_check_related(sb_job *job, const sb_related_outputs *related, sb_me
             sb_finding_set_case(finding, related->fixture);
         }
         sb_explain_finding(finding, explanation);
-        list_methods_met(job, &c, t, finding);
+        list_methods_met(&c, t, finding);
     }
     return status;
 }

@@ -16,14 +16,16 @@ sb_status sb_need_host_memory(double bytes, const char *what, sb_message *why) {
     return need(sb_host_device(), "host", bytes, what, why);
 }
 
-double sb_truth_bytes(const sb_spec *spec) {
-    double bytes = 0;
+int64_t sb_output_elements(const sb_spec *spec) {
+    int64_t elements = 0;
     for (int t = 0; t < spec->tensor_count; t++) {
-        if (sb_is_output(spec->tensors[t].role)) {
-            bytes += (double)sb_element_count(&spec->tensors[t]) * (3 * sizeof(double) + 2);
-        }
+        elements += sb_is_output(spec->tensors[t].role) ? sb_element_count(&spec->tensors[t]) : 0;
     }
-    return bytes;
+    return elements;
+}
+
+double sb_truth_bytes(const sb_spec *spec) {
+    return (double)sb_output_elements(spec) * (3 * sizeof(double) + 2);
 }
 
 static double idle_bytes(const sb_context *ctx) {
@@ -37,9 +39,9 @@ static double idle_bytes(const sb_context *ctx) {
 sb_status sb_check_capacity(sb_fixture *fixture, const sb_impl *impl, bool judged,
                             sb_message *why) {
     const sb_spec *spec = &fixture->c.spec;
-    bool sampled = judged && sb_is_sampled(fixture);
-    bool runs = impl != NULL && !(sampled && impl->module->scalar);
-    double host = judged && !sampled && !fixture->has_truth ? sb_truth_bytes(spec) : 0;
+    bool large = judged && sb_is_large(fixture);
+    bool runs = impl != NULL && !(large && impl->module->scalar);
+    double host = judged && !large && !fixture->has_truth ? sb_truth_bytes(spec) : 0;
     double arena = 0;
     for (int t = 0; t < spec->tensor_count; t++) {
         const sb_tensor *tensor = &spec->tensors[t];

@@ -8,6 +8,8 @@
 /* SB_OUT_OF_MEMORY, with the figures, unless the host has this many bytes free. */
 sb_status sb_need_host_memory(double bytes, const char *what, sb_message *why);
 
+/* The elements of all the outputs together. */
+int64_t sb_output_elements(const sb_spec *spec);
 /* The bytes of a whole truth. */
 double sb_truth_bytes(const sb_spec *spec);
 

@@ -123,8 +123,10 @@ void sb_fixture_free(sb_fixture *fixture) {
         free(derived);
     }
     free(fixture->parts);
-    free(fixture->kept);
-    sb_eval_free(&fixture->whole);
+    for (size_t i = 0; i < fixture->judged_count; i++) {
+        free(fixture->judged[i].numbers);
+    }
+    free(fixture->judged);
     sb_eval_free(&fixture->eval);
     sb_arrays_free(&fixture->portable);
     sb_arrays_free(&fixture->inputs);

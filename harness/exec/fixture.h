@@ -8,14 +8,13 @@
 #include "harness/exec/runtime.h"
 #include "reference/truth.h"
 
-/* How the elements of a large case's outputs were looked at (see confirm.h). */
+/* The tiles that a sampled truth needs in order to show some outputs' errors (see tiles.h). */
 typedef struct {
-    int64_t total;
-    int64_t judged;              /* by the reference */
-    int64_t close;               /* not by the reference, but close to the `cpu` backend's */
-    int64_t far[SB_MAX_TENSORS]; /* from the `cpu` backend's, whether or not they were judged */
-    bool cut_short; /* a suspect was never judged, or a wrong tile was left out of the truth */
-} sb_coverage;
+    sb_digest key; /* of the outputs and their standard */
+    int64_t *numbers;
+    size_t count;
+    bool has_every_error; /* no element outside these tiles is wrong */
+} sb_kept_tiles;
 
 typedef struct sb_fixture {
     sb_runtime *runtime;
@@ -27,19 +26,16 @@ typedef struct sb_fixture {
     bool has_truth;
     sb_arrays portable;
     bool has_portable;
-    sb_part *parts; /* those that are sampled */
+    sb_part *parts; /* a large case's samples */
     size_t part_count;
-    bool has_parts; /* they have been chosen; there may be none */
+    bool has_parts;       /* they have been chosen; there may be none */
+    bool samples_suffice; /* for a related case, whose whole truth is not worth its time */
 
-    /* Private, and only for a case that is sampled. */
-    sb_eval samples_alone; /* `eval` before any tile is added; it owns nothing */
-    sb_tiling tiling;      /* all zero until outputs are first screened */
-    int64_t *kept;         /* the tiles that have been added to `eval` */
-    size_t kept_count;
-    sb_coverage coverage; /* of the outputs that were judged last */
-    bool scalar_tried, scalar_trusted;
-    sb_eval whole;
-    bool has_whole;
+    /* Private, and only for a truth that is sampled. */
+    sb_tiling tiling;      /* all zero until outputs are first judged */
+    sb_kept_tiles *judged; /* for each set of outputs so far */
+    size_t judged_count;
+    sb_kept_tiles kept; /* a copy of the one whose tiles are in `eval` */
 
     /* Private, for related cases. */
     char key[48];
@@ -52,12 +48,10 @@ typedef struct sb_fixture {
 sb_status sb_fixture_fill(sb_fixture *fixture, sb_message *why);
 void sb_fixture_free(sb_fixture *fixture);
 
-/* These compute on first use. A large case's truth is only sampled (see sample.h), but the `cpu`
+/* These compute on first use. A large case's truth may be sampled (see sample.h), but the `cpu`
  * backend's outputs are always complete. */
 sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why);
 sb_status sb_fixture_portable(sb_fixture *fixture, const sb_arrays **outputs, sb_message *why);
-/* For a case that is sampled: the truth of every element. */
-sb_status sb_fixture_whole_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why);
 /* Computes a truth that is still absent. Unless it is sampled, the GPU lock is left alone. */
 sb_status sb_fixture_evaluate(sb_fixture *fixture, sb_message *why);
 

@@ -1,4 +1,4 @@
-/* A fixture's truth: whole, or from samples if the case is large. */
+/* A fixture's truth: whole, or from samples if that would take too much memory. */
 #include "harness/exec/capacity.h"
 #include "harness/exec/sample.h"
 
@@ -7,9 +7,17 @@ static sb_status evaluate_whole(sb_eval *eval, sb_message *why) {
     return status != SB_OK || sb_evaluate(eval) ? status : sb_no_memory(why, "the reference");
 }
 
+/* For a large case. Half of the free memory is left for the kernels and the related cases. */
+static bool whole_fits(const sb_spec *spec) {
+    sb_message ignored;
+    return sb_output_elements(spec) <= sb_sampling_threshold() &&
+           sb_need_host_memory(2 * sb_truth_bytes(spec), "", &ignored) == SB_OK;
+}
+
 sb_status sb_fixture_evaluate(sb_fixture *fixture, sb_message *why) {
     fixture->eval = (sb_eval){.spec = &fixture->c.spec, .inputs = fixture->inputs.at};
-    bool sampled = sb_is_sampled(fixture);
+    bool sampled =
+        sb_is_large(fixture) && (fixture->samples_suffice || !whole_fits(&fixture->c.spec));
     sb_fixture_stop_clock(fixture, true);
     sb_status status =
         sampled ? sb_sample_truth(fixture, why) : evaluate_whole(&fixture->eval, why);
@@ -28,18 +36,4 @@ sb_status sb_fixture_truth(sb_fixture *fixture, const sb_eval **truth, sb_messag
         *truth = &fixture->eval;
     }
     return status;
-}
-
-sb_status sb_fixture_whole_truth(sb_fixture *fixture, const sb_eval **truth, sb_message *why) {
-    if (!fixture->has_whole) {
-        fixture->whole = (sb_eval){.spec = &fixture->c.spec, .inputs = fixture->inputs.at};
-        sb_status status = evaluate_whole(&fixture->whole, why);
-        if (status != SB_OK) {
-            sb_eval_free(&fixture->whole);
-            return status;
-        }
-        fixture->has_whole = true;
-    }
-    *truth = &fixture->whole;
-    return SB_OK;
 }

@@ -1,6 +1,5 @@
 harness_sources += files(
   'capacity.c',
-  'confirm.c',
   'context.c',
   'fixture.c',
   'fixture_truth.c',
@@ -10,7 +9,6 @@ harness_sources += files(
   'later.c',
   'launch.c',
   'layout.c',
-  'marks.c',
   'measure.c',
   'module.c',
   'notify.c',
@@ -19,7 +17,7 @@ harness_sources += files(
   'replay.c',
   'runtime.c',
   'sample.c',
-  'screen.c',
+  'tiles.c',
   'transfer.c',
   'trial.c',
   'versions.c',

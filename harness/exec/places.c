@@ -2,7 +2,6 @@
 
 #include "harness/base/base.h"
 #include "harness/device/arena.h"
-#include "harness/exec/marks.h"
 
 #include <stdlib.h>
 
@@ -192,34 +191,42 @@ void sb_tile(const sb_tiling *tiling, int64_t number, sb_part *part) {
     sb_crop(tiling->whole, &slab, part);
 }
 
+/* Sets a bit for each element of the run. */
+static void mark_run(void *context, int64_t first, int64_t in_part, int64_t count) {
+    (void)in_part;
+    uint64_t *bits = context;
+    const int64_t end = first + count;
+    for (int64_t word = first / 64; 64 * word < end; word++) {
+        uint64_t mask = word == first / 64 ? UINT64_MAX << first % 64 : UINT64_MAX;
+        mask &= word == end / 64 ? ~(UINT64_MAX << end % 64) : UINT64_MAX;
+#pragma omp atomic
+        bits[word] |= mask;
+    }
+}
+
 int64_t sb_count_untiled(const sb_tiling *tiling) {
     const sb_spec *spec = tiling->whole;
     int64_t untiled = 0;
     for (int t = 0; t < spec->tensor_count; t++) {
-        sb_marks tiled = {0};
         if (!sb_is_output(spec->tensors[t].role)) {
             continue;
         }
-        if (!sb_marks_init(&tiled, spec, t)) {
+        const int64_t count = sb_element_count(&spec->tensors[t]);
+        uint64_t *tiled = calloc((size_t)count / 64 + 1, sizeof *tiled);
+        if (tiled == NULL) {
             return -1;
         }
 #pragma omp parallel for schedule(static)
         for (int64_t number = 0; number < tiling->count; number++) {
             sb_part tile;
             sb_tile(tiling, number, &tile);
-            sb_mark_part(tiled.at[t], spec, &tile, t);
+            sb_visit_part(spec, &tile, t, mark_run, tiled);
         }
-        int64_t count = sb_element_count(&spec->tensors[t]);
-        untiled += count - sb_count_marks(tiled.at[t], NULL, count);
-        sb_marks_free(&tiled);
+        untiled += count;
+        for (int64_t word = 0; word <= count / 64; word++) {
+            untiled -= __builtin_popcountll(tiled[word]);
+        }
+        free(tiled);
     }
     return untiled;
-}
-
-void sb_part_around(const sb_spec *spec, int64_t index, sb_part *part) {
-    sb_tiling of_elements = {spec};
-    for (int d = 0; d < SB_MAX_RANK; d++) {
-        of_elements.extent[d] = 1;
-    }
-    sb_tile(&of_elements, index, part);
 }

@@ -1,4 +1,5 @@
-/* Which parts of a large case are held to the reference. docs/large-cases.md describes them. */
+/* The parts that a large case is cut into: samples and tiles. docs/large-cases.md describes them.
+ */
 #ifndef SB_EXEC_PLACES_H
 #define SB_EXEC_PLACES_H
 
@@ -17,12 +18,12 @@ static inline int64_t sb_boundary_offset(sb_boundary boundary, const sb_tensor *
     return (INT64_C(1) << boundary.power) / (boundary.in_bytes ? sb_dtype_size(tensor->dtype) : 1);
 }
 
-/* The size above which a case is sampled: 2^27 elements, unless $SAMEBITS_SAMPLE_ABOVE gives
+/* The size above which a case is large: 2^27 elements, unless $SAMEBITS_SAMPLE_ABOVE gives
  * another. Eight multiply-adds count as one element. */
 int64_t sb_sampling_threshold(void);
 
-/* Chooses the parts, which the caller frees, and returns how many. None means that the case is to
- * be judged whole: it is not above the threshold, or its op cannot cut it. The choice depends on
+/* Chooses the parts, which the caller frees, and returns how many. None means that the case is not
+ * above the threshold, or that its op cannot cut it. The choice depends on
  * the arguments alone. */
 size_t sb_choose_parts(const sb_spec *spec, int64_t threshold, sb_part **parts);
 
@@ -40,8 +41,5 @@ void sb_tile(const sb_tiling *tiling, int64_t number, sb_part *part);
 /* How many elements of all the outputs lie in no tile; -1 if memory ran out. It is 0 as long as the
  * op cuts its other outputs along with the first. */
 int64_t sb_count_untiled(const sb_tiling *tiling);
-
-/* The smallest part that holds this element of the first output. */
-void sb_part_around(const sb_spec *spec, int64_t index, sb_part *part);
 
 #endif

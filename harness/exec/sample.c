@@ -1,9 +1,6 @@
 #include "harness/exec/sample.h"
 
-#include "harness/exec/marks.h"
 #include "reference/rows.h"
-
-#include <stdlib.h>
 
 static bool has_given_outputs(const sb_case *c) {
     bool any = false;
@@ -13,7 +10,7 @@ static bool has_given_outputs(const sb_case *c) {
     return any;
 }
 
-bool sb_is_sampled(sb_fixture *fixture) {
+bool sb_is_large(sb_fixture *fixture) {
     if (!fixture->has_parts && !has_given_outputs(&fixture->c)) {
         fixture->part_count =
             sb_choose_parts(&fixture->c.spec, sb_sampling_threshold(), &fixture->parts);
@@ -57,7 +54,8 @@ void sb_part_truth_free(sb_part_truth *truth) {
 /* The samples are numbered first, and then all the tiles. */
 static int64_t number_of(const sb_fixture *fixture, size_t index) {
     size_t samples = fixture->part_count;
-    return index < samples ? (int64_t)index : (int64_t)samples + fixture->kept[index - samples];
+    return index < samples ? (int64_t)index
+                           : (int64_t)samples + fixture->kept.numbers[index - samples];
 }
 
 static void part_numbered(const sb_fixture *fixture, int64_t number, sb_part *part) {
@@ -87,12 +85,12 @@ sb_status sb_sample_part(sb_fixture *fixture, size_t index, sb_fixture **part, s
                              why);
 }
 
-/* Adds the known parts from `first` on to the truth. */
-static bool add_parts(sb_fixture *fixture, size_t first) {
+/* Adds the known parts to the truth. */
+static bool add_parts(sb_fixture *fixture) {
     size_t end = sb_known_parts(fixture);
     bool ok = true;
-#pragma omp parallel for schedule(dynamic) reduction(&& : ok) if (2 * (end - first) > (size_t)sb_thread_count())
-    for (size_t i = first; i < end; i++) {
+#pragma omp parallel for schedule(dynamic) reduction(&& : ok) if (2 * end > (size_t)sb_thread_count())
+    for (size_t i = 0; i < end; i++) {
         sb_part part;
         sb_part_truth truth;
         sb_known_part(fixture, i, &part);
@@ -108,52 +106,22 @@ static bool add_parts(sb_fixture *fixture, size_t first) {
 }
 
 sb_status sb_sample_truth(sb_fixture *fixture, sb_message *why) {
-    if (!sb_sampled_start(&fixture->eval) || !add_parts(fixture, 0)) {
+    if (!sb_sampled_start(&fixture->eval) || !add_parts(fixture)) {
         return sb_no_memory(why, "the reference");
     }
     sb_sampled_finish(&fixture->eval);
-    fixture->samples_alone = fixture->eval;
     return SB_OK;
 }
 
-bool sb_sample_tiles(sb_fixture *fixture, int64_t *numbers, size_t count) {
-    sb_forget_tiles(fixture);
-    fixture->kept = numbers;
-    fixture->kept_count = count;
-    return add_parts(fixture, fixture->part_count);
-}
-
-/* A tile may overlap a sample, so the samples are marked again afterwards. */
-void sb_forget_tiles(sb_fixture *fixture) {
-    const sb_spec *spec = &fixture->c.spec;
-    for (size_t i = fixture->kept_count > 0 ? sb_known_parts(fixture) : 0; i-- > 0;) {
-        sb_part part;
-        sb_known_part(fixture, i, &part);
-        for (int t = 0; t < spec->tensor_count; t++) {
-            uint64_t *known = fixture->eval.truth[t].sampled;
-            if (known != NULL) {
-                (i < fixture->part_count ? sb_mark_part : sb_unmark_part)(known, spec, &part, t);
-            }
-        }
+bool sb_keep_tiles(sb_fixture *fixture, const sb_kept_tiles *kept) {
+    sb_eval *eval = &fixture->eval;
+    sb_eval_free(eval);
+    *eval = (sb_eval){.spec = eval->spec, .inputs = eval->inputs, .scale = eval->scale};
+    fixture->kept = *kept;
+    fixture->has_truth = sb_sampled_start(eval) && add_parts(fixture);
+    if (!fixture->has_truth) {
+        sb_eval_free(eval);
+        fixture->kept = (sb_kept_tiles){0};
     }
-    fixture->eval = fixture->samples_alone;
-    free(fixture->kept);
-    fixture->kept = NULL;
-    fixture->kept_count = 0;
-}
-
-const sb_arrays *sb_trusted_scalar(sb_fixture *fixture) {
-    if (!fixture->scalar_tried) {
-        const sb_arrays *outputs;
-        sb_message ignored;
-        sb_standard standard = {sb_default_accumulator(fixture->c.spec.dtype), SB_WORST_CASE};
-        bool trusted = sb_fixture_portable(fixture, &outputs, &ignored) == SB_OK;
-        for (int t = 0; t < SB_MAX_TENSORS && trusted; t++) {
-            trusted = outputs->at[t].data == NULL ||
-                      sb_compare(&fixture->eval, t, &outputs->at[t], standard).wrong == 0;
-        }
-        fixture->scalar_trusted = trusted;
-        fixture->scalar_tried = true;
-    }
-    return fixture->scalar_trusted ? &fixture->portable : NULL;
+    return fixture->has_truth;
 }

@@ -39,7 +39,7 @@ static void compare(const sb_array *got, const sb_truth *truth, bool *not_close,
 }
 
 sb_status sb_judge_as_peers(sb_job *job, sb_message *why) {
-    if (sb_is_sampled(job->fixture)) {
+    if (sb_is_large(job->fixture)) {
         return SB_OK;
     }
     const sb_conditions plain = {.quiet = true};

@@ -1,7 +1,6 @@
 #include "harness/worker/evidence.h"
 
 #include "harness/check/finding.h"
-#include "harness/exec/sample.h"
 #include "harness/result/folder.h"
 
 #include <stdlib.h>
@@ -36,13 +35,13 @@ static void save_arrays(sb_job *job, const char *owner, const sb_array *arrays, 
 
 static sb_status save_reference(sb_job *job, sb_message *why) {
     const sb_spec *spec = sb_job_spec(job);
-    if (sb_is_sampled(job->fixture)) {
-        return SB_OK; /* most of it would read as zero */
-    }
     const sb_eval *truth = job->truth;
     sb_status status = truth ? SB_OK : sb_fixture_truth(job->fixture, &truth, why);
+    if (status != SB_OK || truth->is_sampled) {
+        return status; /* most of a sampled truth would read as zero */
+    }
     sb_arrays views = {0};
-    for (int t = 0; t < spec->tensor_count && status == SB_OK; t++) {
+    for (int t = 0; t < spec->tensor_count; t++) {
         const sb_truth *output = &truth->truth[t];
         views.at[t] = (sb_array){SB_F64, spec->tensors[t].rank, {0}, output->count, output->value};
         memcpy(views.at[t].shape, spec->tensors[t].shape, sizeof views.at[t].shape);

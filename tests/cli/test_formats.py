@@ -269,7 +269,7 @@ def test_samples_do_not_pass_for_the_whole_tensor(sb, plugin):
     case = sb.cases({"op": "softmax", "shape": [2000, 7], "repeats": 2})
     kernel = ["--plugin", plugin("library", "RELEASE=2"), "--kernel=*/newly_wrong", "--no-shrink"]
     outcome = sb.reporting("triage", case, *kernel, env={"SAMEBITS_SAMPLE_ABOVE": "1000"}, code=1)
-    assert "sampled" in outcome.result() and "map" not in outcome.result()["findings"][0]
+    assert "map" not in outcome.result()["findings"][0]
     files = outcome.report["files"]
     assert "input.x.npy" in files and "reference.y.npy" not in files
 

@@ -125,11 +125,10 @@ def test_the_cpu_backend_promises_wide_and_meets_it(sb):
         assert result["grade"] == "wide"
 
 
-def test_a_large_case_is_graded_on_its_samples(judge, monkeypatch):
+def test_a_large_case_is_graded_in_parts(judge, monkeypatch):
     monkeypatch.setenv("SAMEBITS_SAMPLE_ABOVE", "100000")
     case = NORM | {"shape": [2048, 1024]}
     result = judge("eager", case, "", "--checks=core", code=0).result()
-    assert result["sampled"]["checked"] < result["sampled"]["of"]
     assert result["grade"] == "stepwise"
     assert 0 < result["whole_shares"]["mean_square"] < 1
 

@@ -1,4 +1,4 @@
-"""Large cases: screening, at a lowered threshold; memory; and what long sums must still reveal."""
+"""Large cases: whole and in parts, at a lowered threshold; memory; and what long sums reveal."""
 
 import shutil
 
@@ -27,15 +27,12 @@ def spoiled(sb, plugin):
     return run
 
 
-def test_a_sampled_pass_says_so_and_keeps_the_whole_digest(sb, spoiled):
-    [sampled] = spoiled("healthy", sb.cases(CONV), "--checks=portable,exact", code=0).results
-    assert 1000 < sampled["sampled"]["checked"] < OUTPUTS / 10
-    assert sampled["sampled"]["checked"] + sampled["sampled"]["close"] == OUTPUTS
-    assert sampled["sampled"]["of"] == OUTPUTS
-    assert {"portable", "repeats", "memory", "exact"} <= set(sampled["checks"])
+def test_a_pass_in_parts_is_that_of_the_whole(sb, spoiled):
+    [parts] = spoiled("healthy", sb.cases(CONV), "--checks=portable,exact", code=0).results
+    assert "sampled" not in parts
+    assert {"portable", "repeats", "memory", "exact"} <= set(parts["checks"])
     [whole] = spoiled("healthy", sb.cases(CONV), "--checks=core", above=1e9, code=0).results
-    assert "sampled" not in whole
-    assert whole["digests"] == sampled["digests"]
+    assert (whole["digests"], whole["bound_share"]) == (parts["digests"], parts["bound_share"])
 
 
 def test_the_reference_judges_all_of_the_cpu_kernels_outputs(sb):
@@ -50,10 +47,12 @@ def test_the_reference_judges_all_of_the_cpu_kernels_outputs(sb):
     assert [r["bound_share"] for r in results] == [r["bound_share"] for r in whole]
 
 
-def test_an_index_that_wraps_is_found_and_named(sb, spoiled):
-    finding = spoiled("wraps", sb.cases(CONV), "--checks=core", code=1).results[0]["findings"][0]
+@pytest.mark.parametrize("above", [100_000, OUTPUTS], ids=["parts", "whole"])
+def test_an_index_that_wraps_is_found_and_named(sb, spoiled, above):
+    [result] = spoiled("wraps", sb.cases(CONV), "--checks=core", above=above, code=1).results
+    finding = result["findings"][0]
     assert (finding["kind"], finding["cause"]) == ("wrong", "overflow")
-    assert finding["at_least"] and finding["message"].startswith("at least ")
+    assert ("at_least" in finding) == finding["message"].startswith("at least ") == (above < OUTPUTS)
     assert "2^16 elements into y" in finding["message"]
     assert finding["first"]["at"] == [0, 3, 18, 16]
 
@@ -63,7 +62,7 @@ def test_a_mistake_is_named_from_one_sample(sb):
     kernel = ["--backend", "specimen", "--kernel", "*/tf32_operands", "--checks=core"]
     env = {"SAMEBITS_SAMPLE_ABOVE": "100000"}
     [result] = sb.run(sb.cases(case), *kernel, env=env, code=1).results
-    assert "sampled" in result
+    assert "in one sample" in result["findings"][0]["message"]
     assert result["findings"][0]["cause"] == "low_precision"
 
 
@@ -78,7 +77,6 @@ def test_a_mistake_is_named_from_one_sample(sb):
 def test_one_bad_element_is_found(sb, spoiled, variant, kinds):
     case = CONV | {"shape": [1, 2, 60, 56]}
     [result] = spoiled(variant, sb.cases(case), above=20_000, code=1).results
-    assert "sampled" in result
     findings = result["findings"]
     as_written = [f for f in findings if "check" not in f]
     assert [(f["kind"], f["elements"]) for f in as_written] == [(kind, 1) for kind in kinds]
@@ -123,7 +121,7 @@ CUT_BOTH_WAYS = {
 CUT = {
     **CUT_BOTH_WAYS,
     **{f"{op}_backward": case for op, case in CUT_BOTH_WAYS.items()},
-    # Its search for a cause is slow, and it has enough work to be sampled at a smaller size.
+    # Its search for a cause is slow, and it has enough work to be large at a smaller size.
     "attention_backward": HEADS | {"shape": [12, 4, 9, 8]},
     "reduce": ROWS | {"params": {"dims": 1}},
     "matmul": {"shape": [3, 101, 40], "params": {"n": 67}},
@@ -140,8 +138,8 @@ CUT = {
 @pytest.mark.parametrize("op", CUT)
 def test_one_wrong_element_of_any_output_fails(blemished, op, dtype):
     case = CUT[op] | {"op": op, "dtype": dtype}
-    healthy, *spoilt = blemished("*", case, "--checks=core", code=1)
-    assert healthy["status"] == "pass" and healthy["sampled"]["close"] > 0
+    healthy, *spoilt = blemished("*", case, "--checks=core", above=2000, code=1)
+    assert healthy["status"] == "pass"
     assert {r["kernel"].partition(".")[2] for r in spoilt} == set(healthy["digests"])
     for result in spoilt:
         found = [(f["kind"], f["tensor"], f["elements"]) for f in result["findings"]]
@@ -152,6 +150,25 @@ PRODUCT = {"op": "matmul", "shape": [400, 64], "params": {"n": 300}}
 NOISE = {"BLEMISH_NOISE": "0.0002"}
 
 
+# The product is large under both thresholds, and its outputs exceed only the first.
+both_ways = pytest.mark.parametrize("above", [20_000, 120_000], ids=["parts", "whole"])
+
+
+@both_ways
+def test_an_element_a_few_bounds_off_fails_among_larger_honest_errors(blemished, above):
+    """The element lies in a row of small values, so every other row has larger errors."""
+    at = 75_151
+    small = [{"at": [at // 300, k], "value": (k % 7 - 3) / 64} for k in range(64)]
+    case = PRODUCT | {"params": {"n": 300, "math": "tf32"}, "inputs": {"x": {"set": small}}}
+    env = {"BLEMISH_NOISE": "0.0002", "BLEMISH_AT": str(at)}
+    args = ["healthy slightly.y", case, "--checks=core"]
+    healthy, off = blemished(*args, above=above, env=env, code=1)
+    assert healthy["status"] == "pass"
+    [finding] = off["findings"]
+    assert finding["message"].startswith("1 of 120000 elements are wrong")
+    assert finding["first"]["at"][0] == at // 300 and 1 < off["bound_share"] < 5
+
+
 def test_a_tiny_element_is_not_lost_among_honest_errors(blemished):
     """TF32's errors in the other rows are far larger than the whole of this one."""
     row = 400 * 5 // 8
@@ -160,7 +177,7 @@ def test_a_tiny_element_is_not_lost_among_honest_errors(blemished):
     env = NOISE | {"BLEMISH_AT": str(row * 300 + 150)}
     args = ["healthy zero.y", case, "--checks=core"]
     healthy, zeroed = blemished(*args, above=100_000, env=env, code=1)
-    assert healthy["status"] == "pass" and healthy["sampled"]["close"] > 0
+    assert healthy["status"] == "pass"
     [finding] = zeroed["findings"]
     assert finding["first"]["at"][0] == row and finding["elements"] == 1
 
@@ -168,7 +185,7 @@ def test_a_tiny_element_is_not_lost_among_honest_errors(blemished):
 def test_a_result_does_not_depend_on_the_kernels_before_it(blemished):
     together = blemished("*", PRODUCT, above=100_000, code=1)[-1]
     [alone] = blemished(together["kernel"].partition("/")[2], PRODUCT, above=100_000, code=1)
-    for member in ("sampled", "bound_share", "findings"):
+    for member in ("bound_share", "findings"):
         assert together[member] == alone[member]
 
 
@@ -192,13 +209,10 @@ def test_a_count_that_was_cut_short_says_so_and_fits_no_rule(sb, blemished):
     case = PRODUCT | {"shape": [400, 8]}
     [result] = blemished("healthy", case, *known, env=env, code=1)
     [finding] = result["findings"]
-    assert result["sampled"]["checked"] + result["sampled"]["close"] < 120_000
     assert finding["at_least"] and finding["elements"] < 10_000
-    far = int(finding["message"].partition(", and ")[2].split()[0])
-    assert 115_000 < far <= 120_000
     [whole] = blemished("healthy", case, *known, above=150_000, env=env, code=0)
     [finding] = whole["findings"]
-    assert "sampled" not in whole and "at_least" not in finding and finding["elements"] > 119_000
+    assert "at_least" not in finding and finding["elements"] > 119_000
 
 
 def test_observed_outputs_are_judged_whole(sb):
@@ -211,7 +225,7 @@ def test_observed_outputs_are_judged_whole(sb):
     assert [f["first"]["at"] for f in result["findings"]] == [[625, 3]]
 
 
-def test_a_gpus_outputs_are_screened_too(sb, blemished, mock_install, no_gpu):
+def test_a_gpus_outputs_are_judged_in_parts_too(sb, blemished, mock_install, no_gpu):
     sb.program = mock_install
     env = no_gpu | {"MOCK_GPUS": "1"}
     results = blemished("healthy zero.y", PRODUCT, macros=["DEVICE=SB_CUDA"], env=env, code=1)
@@ -240,16 +254,28 @@ def test_a_faulty_cpu_backend_fails_and_convicts_nobody(blemished, with_cpu):
     assert healthy["status"] == "pass"
 
 
-def test_a_cpu_backend_that_is_wrong_in_a_sample_screens_nothing(blemished, with_cpu):
+@both_ways
+def test_a_fault_that_the_cpu_backend_shares_fails(blemished, with_cpu, above):
     with_cpu("zero.y")
-    [healthy] = blemished("healthy", PRODUCT, "--checks=core", env={"BLEMISH_AT": "-1"}, code=0)
-    assert "sampled" not in healthy
+    args = ["zero.y", PRODUCT | {"require": ["portable"]}, "--checks=core"]
+    [result] = blemished(*args, above=above, code=1)
+    assert "portable" in result["checks"]
+    assert [(f["kind"], f["elements"]) for f in result["findings"]] == [("wrong", 1)]
 
 
-def test_screening_is_not_the_kernels_time(blemished, with_cpu):
+def test_the_cpu_backend_is_not_the_kernels_time(blemished, with_cpu):
     with_cpu("slow")
-    [healthy] = blemished("healthy", PRODUCT, "--checks=core", "--timeout=2", code=0)
-    assert healthy["seconds"] > 3 and healthy["sampled"]["close"] > 0
+    args = ["healthy", PRODUCT | {"require": ["portable"]}, "--checks=core", "--timeout=2"]
+    [healthy] = blemished(*args, code=0)
+    assert healthy["seconds"] > 3
+
+
+def test_a_truth_that_memory_cannot_hold_is_judged_in_parts(sb, blemished):
+    sb.write("root/proc/meminfo", "MemTotal: 99999999 kB\nMemAvailable: 102400 kB\n")
+    case = {"op": "matmul", "shape": [2048, 16], "params": {"n": 2048}, "dtype": "bf16"}
+    env = {"SAMEBITS_SYSROOT": str(sb.folder / "root")}
+    [result] = blemished("zero.y", case, "--checks=core", above=1 << 22, env=env, code=1)
+    assert [(f["kind"], f["elements"]) for f in result["findings"]] == [("wrong", 1)]
 
 
 @pytest.mark.parametrize(
