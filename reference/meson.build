@@ -4,8 +4,8 @@ reference_lib = static_library(
     'array.c', 'blocks.c', 'decisive.c', 'format.c', 'op.c', 'part.c', 'registry.c', 'rows.c',
     'shape.c', 'window.c',
     # Error sizes and bounds.
-    'drift.c', 'estimate.c', 'methods.c', 'precision.c', 'steps.c', 'truth.c', 'weighted_sums.c',
-    'whole.c',
+    'derived.c', 'drift.c', 'estimate.c', 'methods.c', 'precision.c', 'steps.c', 'truth.c',
+    'weighted_sums.c', 'whole.c',
     # The ops.
     'attention.c', 'attention_backward.c', 'attention_forward.c', 'attention_groups.c',
     'attention_steps.c', 'batch_norm.c', 'conv.c', 'cross_entropy.c', 'dot.c', 'dropout.c',

@@ -56,6 +56,10 @@ void sb_eval_free(sb_eval *eval) {
         for (int k = 0; k < SB_ROUNDING_ARRAYS; k++) {
             sb_block_give(truth->rounding[k]);
         }
+        sb_block_give(truth->ties);
+        sb_block_give(truth->tied.first);
+        sb_block_give(truth->tied.end);
+        sb_block_give(truth->tied.pool);
         free(truth->overflows);
         free(truth->summing);
         *truth = (sb_truth){0};

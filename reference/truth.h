@@ -58,6 +58,15 @@ typedef struct {
      * widens a norm's bounds, for example, but does not change the size of its results. */
     double natural;
 
+    /* These two are for a user's reference (see derived.h). `ties` is the part of the steps' lean
+     * that comes from ties that may go either way. A tied index may have any of the values from
+     * pool[first] up to pool[end]. */
+    float *ties;
+    struct {
+        int64_t *first, *end;
+        double *pool;
+    } tied;
+
     /* In a sampled truth (see part.h), a bit for each element that is known; otherwise NULL.
      * Nothing is demanded of the others, whose entries read as zero. */
     uint64_t *sampled;

@@ -121,6 +121,9 @@ SB_WIDELY_VECTORISED static void add_distances(const standards *s, const block *
     double lean[SB_BLOCK];
     double scatter[SB_BLOCK];
     find_carry(&y, b, lean, scatter);
+    for (int i = 0; y.truth->ties != NULL && i < b->count; i++) {
+        lean[i] += y.truth->ties[b->first + i];
+    }
     double squares = 0, product = 0, errors = 0, excess = 0, floor = 0, steps = 0, seen = 0;
 #pragma omp simd reduction(+ : squares, product, errors, excess, floor, steps, seen)
     for (int i = 0; i < b->count; i++) {

@@ -30,10 +30,22 @@ typedef struct {
 
 sb_yardstick sb_yardstick_for(const sb_eval *eval, int tensor, sb_standard standard);
 
+/* Where in the pool of a tied index this value is, or -1 if the index may not have it. */
+static inline int64_t sb_place_among_ties(const sb_truth *truth, int64_t index, double got) {
+    const int64_t end = truth->tied.pool != NULL ? truth->tied.end[index] : 0;
+    for (int64_t i = end > 0 ? truth->tied.first[index] : 0; i < end; i++) {
+        if (truth->tied.pool[i] == got) {
+            return i;
+        }
+    }
+    return -1;
+}
+
 /* Whether the op accepts this value in the place of the truth. */
 static inline bool sb_is_alternative(const sb_yardstick *y, int64_t index, double got) {
     const sb_op *op = y->eval->spec->op;
-    return (op->also_right != NULL && op->also_right(y->eval, y->tensor, index, got)) ||
+    return sb_place_among_ties(y->truth, index, got) >= 0 ||
+           (op->also_right != NULL && op->also_right(y->eval, y->tensor, index, got)) ||
            (y->stepwise && op->also_stepwise != NULL &&
             op->also_stepwise(y->eval, y->tensor, index, got));
 }

@@ -1,0 +1,180 @@
+"""Sorting, top-k and argmax, and the ties that give them several right answers.
+
+A tied index can change anything that follows it, even the reference's shapes and branches. So the
+reference is run again with its ties decided in other ways, and each output may move as far as it
+does in those runs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from . import arrays, elementwise, errors, jumps, quantity
+from .arrays import Array
+from .quantity import Candidates, Errors, Quantity
+
+# Two elements are tied if this many deviations of each of them close the gap.
+TIE = 4
+# Each element of a tie of up to this many gets a run in which it wins, and one in which it loses.
+WIDEST = 8
+
+
+@dataclass
+class Tie:
+    radius: Array
+    width: int  # the most elements that can take one place
+
+
+class Choices:
+    """The ties of one run. A later run is given those of the first, and its own number."""
+
+    def __init__(self, first: Choices | None = None, run: int = 0) -> None:
+        self.first = first
+        self.run = run
+        self.sorts: list[Tie | None] = []
+        self.indices: list[Array | None] = []  # how far ties can move each index that was used
+        self.matter = False  # a step used a tied index
+
+    @property
+    def width(self) -> int:
+        return max([2, *(tie.width for tie in self.sorts if tie)])
+
+    @property
+    def runs(self) -> int:
+        """How many more are needed."""
+        return 0 if not self.matter else 2 if self.width == 2 else 2 * min(self.width, WIDEST)
+
+    def decide(self, q: Quantity | None) -> Array | None:
+        """For integers or a mask that choose elements: other values to use in this run, if any."""
+        place = len(self.indices)
+        radius = None if q is None else q.errors.radius(jumps.TIE)
+        self.indices.append(radius)
+        self.matter |= radius is not None or (q is not None and q.candidates is not None)
+        if self.first is None or q is None or place >= len(self.first.indices):
+            return None
+        radius = self.first.indices[place]
+        if radius is None or radius.shape != q.value.shape:
+            return None
+        xp = arrays.library(radius)
+        moved = q.value + xp.floor(radius) * (1 if self.run % 2 else -1)
+        return xp.clip(moved, min(float(q.value.min()), 0), max(float(q.value.max()), 1))
+
+    def order(self, key: Array, tie: Tie | None) -> Array | None:
+        """Another order for the rows of `key`, if this run has one."""
+        place = len(self.sorts)
+        self.sorts.append(tie)
+        if self.first is None or place >= len(self.first.sorts):
+            return None
+        tie = self.first.sorts[place]
+        if tie is None or tie.radius.shape != key.shape:
+            return None
+        period = min(self.first.width, WIDEST)
+        order = arrays.argsort(key)
+        rank = arrays.positions(key, (key.shape[-1],))
+        row = arrays.positions(key, (*key.shape[:-1], 1))
+        is_picked = (rank + row * (row + 1) // 2 + self.run) % period == 0
+        push = (2 * arrays.as_f64(is_picked) - 1) * (1 if self.run < period else -1)
+        pushed = arrays.take(key, order) + push * arrays.take(tie.radius, order)
+        among_equals = arrays.argsort(push)
+        again = arrays.argsort(arrays.take(pushed, among_equals))
+        return arrays.take(order, arrays.take(among_equals, again))
+
+
+def _count_below(rising: Array, limit: Array, or_equal: bool) -> Array:
+    """A binary search in each row."""
+    length = rising.shape[-1]
+    count = arrays.as_i64(arrays.full(limit, 0, tuple(limit.shape)))
+    for bit in reversed(range(length.bit_length())):
+        more = count + (1 << bit)
+        last = arrays.take(rising, arrays.at_most(more, length) - 1)
+        count = count + (1 << bit) * (
+            (more <= length) & (last <= limit if or_equal else last < limit)
+        )
+    return count
+
+
+def _contenders(key: Array, radius: Array, count: int) -> Array:
+    """The places of all elements that can be among the first `count`, in the order of their keys."""
+    if 2 * count >= key.shape[-1]:
+        return arrays.argsort(key)
+    high = key + radius
+    cutoff = arrays.largest(arrays.take(high, arrays.smallest(high, count)), [-1])
+    places = arrays.smallest(key - radius, int((key - radius <= cutoff).sum(-1).max()))
+    places = arrays.take(places, arrays.argsort(places))
+    return arrays.take(places, arrays.argsort(arrays.take(key, places)))
+
+
+def _candidates(key: Array, radius: Array, order: Array, count: int) -> Candidates:
+    xp = arrays.library(key)
+    key, radius = arrays.take(key, order), arrays.take(radius, order)
+    high = arrays.running_max(key + radius)
+    low = -xp.flip(arrays.running_max(xp.flip(radius - key, (-1,))), (-1,))
+    start = arrays.positions(key, (*key.shape[:-1], 1)) * key.shape[-1]
+    first = start + _count_below(high, low[..., :count], False)
+    end = start + _count_below(low, high[..., :count], True)
+    return Candidates(arrays.as_f64(order).reshape(-1), arrays.as_f64(first), arrays.as_f64(end))
+
+
+def ranked(
+    choices: Choices,
+    a: Quantity,
+    axis: int,
+    count: int,
+    descending: bool,
+    stable: bool = False,
+    any_order: bool = False,
+) -> tuple[Quantity, Quantity]:
+    """The first `count` values along a dim in sorted order, and their indices. NaN is the largest."""
+    xp = arrays.library(a.value)
+    a = quantity.move(lambda x: xp.moveaxis(x, axis, -1), quantity.reshape(a, a.shape or (1,)))
+    key = xp.nan_to_num(a.value, nan=1.7e308, posinf=1.6e308, neginf=-1.6e308)
+    key = -key if descending else key
+    found = a.as_operand(None).radius(TIE)
+    radius = arrays.spread(
+        arrays.full(key, 0) if found is None else arrays.finite_or(found), a.shape
+    )
+    is_empty = count == 0 or 0 in a.shape
+    order = arrays.argsort(key) if is_empty else _contenders(key, radius, count)
+    best = order[..., :count]
+    values = quantity.move(lambda x: arrays.take(x, best), replace(a, terms=None, candidates=None))
+    indices = Quantity(a.model, arrays.as_f64(best))
+    tie = None
+    if a.model.bounds and not is_empty and not (stable and found is None):
+        candidates = _candidates(key, radius, order, count)
+        if any_order:
+            shape = candidates.first.shape
+            first, end = candidates.first[..., :1], candidates.end[..., -1:]
+            candidates = Candidates(
+                candidates.pool, *(arrays.spread(x, shape) for x in (first, end))
+            )
+            spread = arrays.largest(values.value, [-1]) + arrays.largest(-values.value, [-1])
+            values.errors += Errors(carried=errors.jumping(arrays.finite_or(spread)))
+        width = int((candidates.end - candidates.first).max())
+        if width > 1:
+            tie, indices.candidates = Tie(radius, width), candidates
+
+            def pick(x: Array) -> Array:
+                x = arrays.take(x, order)
+                return arrays.take(x, arrays.argsort(-x if descending else x)[..., :count])
+
+            jumps.widen(values, pick, a)
+    if a.unknown is not None:
+        row = arrays.total(arrays.spread(a.unknown, a.shape), [-1])
+        values.unknown = indices.unknown = row
+    if (other := choices.order(key, tie)) is not None:
+        indices.value = arrays.as_f64(other[..., :count])
+    return (
+        quantity.move(lambda x: xp.moveaxis(x, -1, axis), values),
+        quantity.move(lambda x: xp.moveaxis(x, -1, axis), indices),
+    )
+
+
+def best_of(
+    choices: Choices, a: Quantity, axis: int | None, is_largest: bool
+) -> tuple[Quantity, Quantity]:
+    """The maximum or minimum and its index, of all elements if there is no axis. NaN wins both."""
+    a = quantity.reshape(a, (arrays.size(a.value),)) if axis is None else a
+    if is_largest:
+        return ranked(choices, a, axis or 0, 1, True)
+    values, indices = ranked(choices, elementwise.negative(a), axis or 0, 1, True)
+    return elementwise.negative(values), indices

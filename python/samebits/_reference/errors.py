@@ -1,0 +1,200 @@
+"""The errors that roundings to 16 bits leave in an array. docs/bounds.md gives the method.
+
+Each array here broadcasts to the shape of the values that it describes. None stands for zeros.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from . import arrays
+from .arrays import Array, Shape, add
+from .formats import Format
+
+# Older shared errors are merged, which gives up their signs but bounds the work for each step.
+MOST_SHARED = 6
+
+
+@dataclass(frozen=True)
+class Shared:
+    """An error that many elements have in common, such as that of a row's sum.
+
+    It keeps its sign, so it cancels where it does in a kernel, as a softmax's maximum does.
+    """
+
+    deviation: Array  # signed: what one deviation of the source does to each element
+    index: Array  # which of the source's elements that is
+    count: int  # of the source's elements
+    repeats: float  # as in Error
+
+
+class Slope:
+    """A derivative, with the forms of it that errors are multiplied by."""
+
+    def __init__(self, signed: Array) -> None:
+        self.signed = signed
+
+    @functools.cached_property
+    def size(self) -> Array:
+        return abs(self.signed)
+
+    @functools.cached_property
+    def square(self) -> Array:
+        return self.signed * self.signed
+
+
+@dataclass(frozen=True)
+class Error:
+    worst: Array  # if every rounding errs fully, and in the same direction
+    own: Array | None = None  # the variance of the part that differs from element to element
+    shared: dict[object, Shared] = field(default_factory=dict)
+    jump: Array | None = None  # how far ties that go the other way can move the element
+    # The roundings that `own` comes from. Errors with one in common are not independent.
+    sources: frozenset[object] = frozenset()
+    repeats: float = 0.0  # the chance that two elements have the same `own` error
+
+    def times(self, slope: Slope) -> Error:
+        return Error(
+            self.worst * slope.size,
+            None if self.own is None else self.own * slope.square,
+            {k: replace(s, deviation=s.deviation * slope.signed) for k, s in self.shared.items()},
+            None if self.jump is None else self.jump * slope.size,
+            self.sources,
+            self.repeats,
+        )
+
+    def negated(self) -> Error:
+        shared = {k: replace(s, deviation=-s.deviation) for k, s in self.shared.items()}
+        return replace(self, shared=shared) if shared else self
+
+    @functools.cached_property
+    def as_shared(self) -> Error:
+        """The same error, in a value that many elements go on to use."""
+        if self.own is None:
+            return self
+        index = arrays.as_f64(arrays.positions(self.own, tuple(self.own.shape)))
+        source = Shared(self.own**0.5, index, arrays.size(index), self.repeats)
+        return Error(self.worst, None, _limited({**self.shared, object(): source}), self.jump)
+
+    def for_size(self, count: int) -> Error:
+        """The error as an operand of a step that has this many results."""
+        return self.as_shared if self.own is not None and arrays.size(self.own) < count else self
+
+    @functools.cached_property
+    def variance(self) -> Array | None:
+        variance = self.own
+        for source in self.shared.values():
+            variance = add(variance, source.deviation * source.deviation)
+        return variance
+
+    def radius(self, deviations: float) -> Array:
+        likely = add(self.jump, None if self.variance is None else deviations * self.variance**0.5)
+        return self.worst if likely is None else arrays.library(likely).fmin(self.worst, likely)
+
+
+def _limited(shared: dict[object, Shared]) -> dict[object, Shared]:
+    while len(shared) > MOST_SHARED:
+        (_, a), (_, b), *rest = shared.items()
+        xp = arrays.library(a.deviation)
+        deviation = xp.copysign(xp.hypot(a.deviation, b.deviation), a.deviation + b.deviation)
+        shared = {object(): common_to_all(deviation), **dict(rest)}
+    return shared
+
+
+def common_to_all(deviation: Array) -> Shared:
+    return Shared(deviation, arrays.full(deviation, 0), 1, 1.0)
+
+
+def plus(a: Error | None, b: Error | None) -> Error | None:
+    if a is None or b is None:
+        return a or b
+    own = add(a.own, b.own)
+    if a.own is not None and b.own is not None and not a.sources.isdisjoint(b.sources):
+        own = own + 2 * (a.own * b.own) ** 0.5
+    shared = dict(a.shared)
+    for key, source in b.shared.items():
+        same = shared.get(key)
+        if same is None:
+            shared[key] = source
+        elif same.index is source.index or bool((same.index == source.index).all()):
+            shared[key] = replace(same, deviation=same.deviation + source.deviation)
+        else:
+            shared[object()] = source
+    return Error(
+        a.worst + b.worst,
+        own,
+        _limited(shared),
+        add(a.jump, b.jump),
+        a.sources | b.sources,
+        max(a.repeats, b.repeats),
+    )
+
+
+def independent(worst: Array, own: Array | None = None, repeats: float = 0.0) -> Error:
+    """A new error. Unless its variance is given, it is spread evenly up to `worst`."""
+    own = worst * worst * (1 / 3) if own is None else own
+    return Error(worst, own, sources=frozenset([object()]), repeats=repeats)
+
+
+def jumping(jump: Array) -> Error:
+    return Error(jump, jump=jump)
+
+
+def repeats_in(values: Array, to: Format) -> float:
+    """At least the chance that two of the values round alike, or 0 if that is rare."""
+    import numpy
+
+    drawn = numpy.abs(numpy.array(arrays.sample(values), float))
+    drawn = numpy.sort(arrays.rounded(drawn[(drawn > 0) & (drawn < numpy.inf)], to))
+    repeated = float((drawn[1:] == drawn[:-1]).sum()) / max(len(drawn) - 1, 1)
+    return repeated * repeated if repeated > 0.2 else 0.0
+
+
+def rounding(size: Array, to: Format) -> Error:
+    """One rounding of values of this size. A kernel that orders its steps otherwise has other
+    values at this point, so the error is taken as relative, wherever they lie in their binade."""
+    size = arrays.compact(size)
+    worst = size * to.roundoff
+    if to.smallest > 1e-30:  # the accumulator's own underflow covers that of bf16
+        worst = arrays.library(size).maximum(worst, arrays.at_most(size, to.smallest * to.roundoff))
+    return independent(worst, repeats=repeats_in(size, to))
+
+
+def move_arrays(
+    move: Callable[..., Array],
+    parts: Sequence[Array | None],
+    shapes: Sequence[Shape],
+    absent: float = 0.0,
+) -> Array | None:
+    """Applies a step that only copies elements to one array for each of its operands."""
+    given = next((part for part in parts if part is not None), None)
+    if given is None:
+        return None
+    whole = (arrays.full(given, absent) if part is None else part for part in parts)
+    return arrays.compact(move(*map(arrays.spread, whole, shapes)))
+
+
+def moved(
+    move: Callable[..., Array], errors: Sequence[Error | None], shapes: Sequence[Shape]
+) -> Error | None:
+    given = [error for error in errors if error is not None]
+    if not given:
+        return None
+    shared = {}
+    for key, source in {k: s for error in given for k, s in error.shared.items()}.items():
+        parts = [error.shared.get(key) if error else None for error in errors]
+        shared[key] = replace(
+            source,
+            deviation=move_arrays(move, [part and part.deviation for part in parts], shapes),
+            index=move_arrays(move, [part and part.index for part in parts], shapes, -1),
+        )
+    return Error(
+        move_arrays(move, [error and error.worst for error in errors], shapes),
+        move_arrays(move, [error and error.own for error in errors], shapes),
+        _limited(shared),
+        move_arrays(move, [error and error.jump for error in errors], shapes),
+        frozenset().union(*(error.sources for error in given)),
+        max(error.repeats for error in given),
+    )

@@ -1,0 +1,178 @@
+"""The steps inside PyTorch's composite ops. Most come from PyTorch's own decompositions."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+
+from .results import RandomStep, UnmodelledStep
+
+Tensor = Any
+
+
+def _max_pool(rank: int) -> Callable[..., Any]:
+    def pool(
+        x: Tensor,
+        window: Any,
+        stride: Any = (),
+        padding: Any = (0,),
+        dilation: Any = (1,),
+        ceil_mode: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        options = [
+            list(o) * (rank // len(o)) for o in (window, stride or window, padding, dilation)
+        ]
+
+        def windows(a: Tensor, fill: float) -> Tensor:
+            for d, (size, step, pad, gap) in enumerate(zip(*options), a.ndim - rank):
+                length, span = a.shape[d], (size - 1) * gap + 1
+                count = (length + 2 * pad - span + (step - 1) * ceil_mode) // step + 1
+                count -= (count - 1) * step >= length + pad
+                pads = [0, 0] * (a.ndim - 1 - d) + [pad, pad + step]
+                a = functional.pad(a, pads, value=fill).unfold(d, span, step)
+                a = a.narrow(d, 0, count)[..., ::gap]
+            return a.flatten(-rank)
+
+        plane = x.shape[-rank:]
+        places = windows(torch.arange(math.prod(plane), device=x.device).view(plane), 0)
+        values, best = windows(x, -math.inf).max(-1)
+        return values, places.expand(*values.shape, -1).gather(-1, best[..., None])[..., 0]
+
+    return pool
+
+
+def _max_pool_backward(rank: int) -> Callable[..., Any]:
+    def backward(dy: Tensor, x: Tensor, *options: Any) -> Tensor:
+        zeros = torch.zeros_like(x).flatten(-rank)
+        return zeros.scatter_add(-1, options[-1].flatten(-rank), dy.flatten(-rank)).view(x.shape)
+
+    return backward
+
+
+def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
+    """Kernels take the logarithm of 1 + exp(x) as it stands, and so lose the far tail."""
+    scaled = x * beta
+    return torch.where(scaled > threshold, x, (1 + scaled.clamp(max=threshold).exp()).log() / beta)
+
+
+def _softmax_backward(dy: Tensor, y: Tensor, dim: int, dtype: Any) -> Tensor:
+    weighted = dy * y
+    total = weighted.sum(dim, keepdim=True)
+    return weighted - y * total
+
+
+def _scaled_mm(
+    a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, bias: Any = None, *_: Any, **__: Any
+) -> Tensor:
+    y = (a.float() @ b.float()) * scale_a * scale_b
+    return y if bias is None else y + bias
+
+
+_OWN: dict[str, Callable[..., Any]] = {
+    **{f"max_pool{rank}d_with_indices": _max_pool(rank) for rank in (2, 3)},
+    **{f"max_pool{rank}d_with_indices_backward": _max_pool_backward(rank) for rank in (2, 3)},
+    "softplus": _softplus,
+    "_softmax_backward_data": _softmax_backward,
+    "_scaled_mm": _scaled_mm,
+    "median": lambda x, dim=None, keepdim=False: (
+        _kth(x.flatten(), (x.numel() + 1) // 2)[0]
+        if dim is None
+        else _kth(x, (x.shape[dim] + 1) // 2, dim)
+    ),
+    "kthvalue": lambda x, k, dim=-1, keepdim=False: _kth(x, k, dim),
+}
+
+
+def _kth(x: Tensor, k: int, dim: int = -1) -> tuple[Tensor, ...]:
+    return tuple(found.select(dim, k - 1) for found in x.topk(k, dim, largest=False))
+
+
+def steps_of(op: Any, name: str) -> Callable[..., Any] | None:
+    if op.namespace != "aten":
+        return None
+    return _OWN.get(name) or decomposition_table.get(op)
+
+
+class _Attention(torch.autograd.Function):  # type: ignore[misc]
+    """Attention with the gradient that fused kernels compute, which reads the saved output."""
+
+    @staticmethod
+    def forward(context: Any, scores: Tensor, v: Tensor) -> Tensor:
+        weights = torch.ops.aten._safe_softmax(scores, -1)
+        y = weights.to(v.dtype) @ v
+        context.save_for_backward(weights, v, y)
+        return y
+
+    @staticmethod
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor]:
+        weights, v, y = context.saved_tensors
+        centre = (dy * y).sum(-1, keepdim=True)
+        return weights * (dy @ v.mT - centre), weights.to(v.dtype).mT @ dy
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    if enable_gqa:
+        key, value = (a.repeat_interleave(query.size(-3) // a.size(-3), -3) for a in (key, value))
+    scores = (query @ key.mT) * (query.size(-1) ** -0.5 if scale is None else scale)
+    if is_causal:
+        seen = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+        scores = scores.masked_fill(~seen, -math.inf)
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        scores = scores.masked_fill(~attn_mask, -math.inf)
+    elif attn_mask is not None:
+        scores = scores + attn_mask
+    return _Attention.apply(scores, value)
+
+
+class Calls(TorchFunctionMode):  # type: ignore[misc]
+    """Handles the calls that do not reach the dispatcher as the steps that they stand for."""
+
+    def __init__(self, tracer: Any) -> None:
+        super().__init__()
+        self.tracer = tracer
+
+    def __torch_function__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if call is functional.scaled_dot_product_attention:
+            if kwargs.get("dropout_p", args[4] if len(args) > 4 else 0) > 0:
+                raise RandomStep("attention's dropout")
+            call = _attention if self.tracer else call
+        elif self.tracer and call is torch.Tensor.tolist:
+            return self._as_list(args[0])
+        elif self.tracer and call in (torch.Tensor.numpy, torch.Tensor.__array__):
+            raise UnmodelledStep("NumPy on a PyTorch tensor")
+        return call(*args, **kwargs)
+
+    def _as_list(self, tensor: Tensor) -> Any:
+        with torch.utils._python_dispatch._disable_current_modes():
+            if tensor.is_floating_point():
+                return self.tracer.read(tensor).value.tolist()
+            return self.tracer.decided(tensor).tolist()
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Keeps compiled functions and fused attention from hiding their steps."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield

@@ -1,0 +1,126 @@
+"""An output's truth and error sizes, in the form that reference/derived.h takes."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from . import arrays, errors
+from .arrays import Array, add
+from .errors import Error
+from .formats import FORMATS, is_fp8
+from .quantity import Errors, Quantity
+from .results import Output
+
+# A shared error may be the same in every element. This many of its deviations count as lean, and
+# half a deviation as scatter, so that an element's bound covers seven.
+LEAN = 3
+# An error that has this many sources averages out as well as the tests assume of any error.
+MANY = 256
+UNDETERMINED = 2
+
+_ARRAYS = {
+    "value": "float64",
+    "arithmetic": "float64",
+    "carried": "float64",
+    "steps_worst": "float32",
+    "steps_lean": "float32",
+    "steps_scatter": "float32",
+    "carried_lean": "float32",
+    "carried_scatter": "float32",
+    "ties": "float32",
+    "overflows": "uint8",
+    "first": "int64",
+    "end": "int64",
+    "pool": "float64",
+}
+
+
+class _Derived(ctypes.Structure):
+    _fields_ = (
+        ("count", ctypes.c_int64),
+        ("pool_count", ctypes.c_int64),
+        ("together", ctypes.c_double),
+        *((name, ctypes.c_void_p) for name in _ARRAYS),
+    )
+
+
+class Truth:
+    """`value` has the f64 values, and `address` points to an sb_derived while this lives."""
+
+    def __init__(self, output: Output, parts: dict[str, Any], together: float = 1.0) -> None:
+        self.output = output
+        self.parts = {
+            name: arrays.to_host(a, a.shape if name == "pool" else output.shape, _ARRAYS[name])
+            for name, a in parts.items()
+            if a is not None
+        }
+        self.value = self.parts["value"]
+        pool_count = self.parts["pool"].size if "pool" in self.parts else 0
+        self._derived = _Derived(self.value.size, pool_count, together)
+        for name, a in self.parts.items():
+            setattr(self._derived, name, a.ctypes.data)
+        self.address = ctypes.addressof(self._derived)
+
+
+def _lean_and_scatter(error: Error, count: int) -> tuple[Array, Array]:
+    zero = arrays.full(error.worst, 0)
+    own, common = zero if error.own is None else error.own, zero
+    for source in error.shared.values():
+        if source.repeats == 0 and source.count >= min(count, MANY):
+            own = own + source.deviation * source.deviation
+        else:
+            common = common + source.deviation * source.deviation
+    return add(LEAN * common**0.5, error.jump), (own + common / 4) ** 0.5
+
+
+def _moved_by_ties(q: Quantity, others: Sequence[Array], is_wide_tie: bool) -> Array | None:
+    """How far an output can be from its truth, given its values in runs with other ties."""
+    xp = arrays.library(q.value)
+    moved = arrays.full(q.value, 0)
+    for other in others:
+        same = (other == q.value) | ((other != other) & (q.value != q.value))
+        moved = xp.maximum(
+            moved, xp.where(same, 0.0, xp.nan_to_num(abs(other - q.value), nan=1e300))
+        )
+    matters = moved > (0 if q.errors.arithmetic is None else q.errors.arithmetic)
+    if not matters.any():
+        return None
+    # The runs do not try every combination of ties. Others move the same elements by about as much
+    # as these move any in their row.
+    row = [-1] if q.shape else []
+    usual = (arrays.total(moved**2, row) / arrays.total(arrays.as_f64(matters), row)) ** 0.5
+    return moved + xp.where(matters | (is_wide_tie & (usual < xp.inf)), 3 * usual, 0.0)
+
+
+def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: bool) -> Truth:
+    count = arrays.size(q.value)
+    if not q.model.bounds or count == 0:
+        return Truth(output, {"value": q.value})
+    xp = arrays.library(q.value)
+    given, own = q.errors, FORMATS.get(output.dtype)
+    if q.step and own and (own.roundoff < q.step.roundoff or is_fp8(output.dtype)):
+        given = q.as_operand(None)  # its last step is coarser than the output's own rounding
+    parts = {"value": q.value, "arithmetic": given.arithmetic}
+    if q.candidates is not None:
+        parts.update(vars(q.candidates))
+    elif others and (moved := _moved_by_ties(q, others, is_wide_tie)) is not None:
+        given += Errors(carried=errors.jumping(moved))
+    given = given.each(lambda error: error.for_size(count))
+    repeats = 0.0
+    for name, error in (("carried", given.carried), ("steps", given.steps)):
+        if error is not None:
+            lean, scatter = _lean_and_scatter(error, count)
+            parts[f"{name}_lean"], parts[f"{name}_scatter"] = lean, scatter
+            worst = xp.fmin(error.worst, lean + 8 * scatter)
+            parts["carried" if name == "carried" else "steps_worst"] = worst
+            repeats = max(repeats, error.repeats)
+    parts["ties"] = given.steps and given.steps.jump
+    bound = add(add(given.arithmetic, parts.get("carried")), parts.get("steps_worst"))
+    unknown = None if bound is None else ~xp.isfinite(bound) & xp.isfinite(q.value)
+    if q.unknown is not None:
+        unknown = q.unknown > 0 if unknown is None else unknown | (q.unknown > 0)
+    if unknown is not None and unknown.any():
+        parts["overflows"] = UNDETERMINED * arrays.as_f64(unknown)
+    return Truth(output, parts, max(1.0, repeats * count))
