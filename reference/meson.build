@@ -10,6 +10,7 @@ reference_lib = static_library(
     'attention.c', 'attention_backward.c', 'attention_forward.c', 'attention_groups.c',
     'attention_steps.c', 'batch_norm.c', 'conv.c', 'cross_entropy.c', 'dot.c', 'dropout.c',
     'index_add.c', 'layer_norm.c', 'matmul.c', 'moments.c', 'norm.c', 'norm_steps.c', 'pool.c',
+  'pool_nans.c',
     'reduce.c', 'softmax.c', 'softmax_steps.c',
     'mistakes/attention.c', 'mistakes/batch_norm.c', 'mistakes/dot.c', 'mistakes/index_add.c',
     'mistakes/model.c', 'mistakes/norm.c', 'mistakes/pool.c', 'mistakes/reduce.c',

@@ -123,6 +123,12 @@ typedef struct {
     const char *probe_output;
 } sb_randomness;
 
+/* Elements that do not add up to what they must. Start from {0}. */
+typedef struct {
+    int64_t count, first;
+    double got, expected;
+} sb_wrong_total;
+
 struct sb_op {
     const char *name;
     const char *doc;      /* the definition, in a sentence or two */
@@ -142,6 +148,9 @@ struct sb_op {
     bool (*evaluate)(sb_eval *eval);
     /* Optional. Whether a value that is not the truth's is right too, as any NaN's index is. */
     bool (*also_right)(const sb_eval *eval, int tensor, int64_t index, double got);
+    /* Optional, for an op with one output. Where also_right lets elements share a total in more
+     * than one way, this fills `wrong` if they miss it. False if memory ran out. */
+    bool (*check_totals)(const sb_eval *eval, const sb_array *got, sb_wrong_total *wrong);
     /* Optional. Whether a value is just what another stepwise form gives: one whose errors are too
      * large to allow to every kernel, but which leaves a mark on its results. */
     bool (*also_stepwise)(const sb_eval *eval, int tensor, int64_t index, double got);

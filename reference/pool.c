@@ -3,6 +3,7 @@
 #include "reference/estimate.h"
 #include "reference/mistakes.h"
 #include "reference/ops.h"
+#include "reference/pool_nans.h"
 #include "reference/rows.h"
 #include "reference/shape.h"
 #include "reference/steps.h"
@@ -374,6 +375,7 @@ const sb_op sb_max_pool_backward_op = {
     .resolve = resolve,
     .evaluate = max_pool_backward,
     .also_right = is_a_nan_gradient,
+    .check_totals = sb_check_nan_gradients,
     .exact_limit = max_exact_limit,
     .mistakes = &sb_pool_mistakes,
 };
@@ -423,6 +425,7 @@ const sb_op sb_adaptive_max_pool_backward_op = {
     .resolve = resolve,
     .evaluate = max_pool_backward,
     .also_right = is_a_nan_gradient,
+    .check_totals = sb_check_nan_gradients,
     .exact_limit = max_exact_limit,
     .multiply_adds = adaptive_taps,
     .mistakes = &sb_adaptive_pool_mistakes,

@@ -1,10 +1,11 @@
 /* Small integers on the case's shape, whose sums need no rounding. */
 #include "harness/check/related.h"
 
+#include "harness/check/grades.h"
 #include "harness/check/mask.h"
 
 enum { LARGEST_INTEGER = 15 };
-/* Above this size the result is judged on samples, and a routine job goes without the check. */
+/* Above this size the inputs go into the job's own arena, and a routine job makes no check. */
 enum { LARGE = 1 << 23 };
 
 static sb_status derive_integers(const sb_fixture *parent, sb_fixture *derived, int64_t limit) {
@@ -21,6 +22,14 @@ static sb_status derive_integers(const sb_fixture *parent, sb_fixture *derived, 
         }
     }
     return sb_fixture_resolve(derived);
+}
+
+static sb_status share_integers(sb_job *job, int limit, sb_fixture **integers, sb_message *why) {
+    sb_pause_time(job, true);
+    sb_status status =
+        sb_fixture_derive(job->fixture, "exact inputs", derive_integers, limit, integers, why);
+    sb_pause_time(job, false);
+    return status;
 }
 
 /* A second arena for a large case might not fit, so its integers go into the job's own. */
@@ -58,12 +67,11 @@ sb_status sb_check_exact(sb_job *job, sb_message *why) {
                                   .check = SB_CHECK_EXACT,
                                   .regenerable = true,
                                   .context = "on small integers, which need no rounding, "};
-    sb_status status = large ? sb_derive_unshared(job, derive_integers, limit, &unshared, why)
-                             : sb_fixture_derive(job->fixture, "exact inputs", derive_integers,
-                                                 limit, &related.fixture, why);
+    const bool shared = sb_can_run_twice(spec);
+    sb_status status = shared ? share_integers(job, limit, &related.fixture, why)
+                              : sb_derive_unshared(job, derive_integers, limit, &unshared, why);
     if (status == SB_OK && large) {
-        sb_sample_above(&unshared, LARGE);
-        status = run_in_place(job, &unshared, &outputs, why);
+        status = run_in_place(job, related.fixture, &outputs, why);
     } else if (status == SB_OK) {
         status = sb_run_once(job->impl, related.fixture, &outputs, why);
     }

@@ -145,7 +145,11 @@ static sb_status judge_step(sequence *s, sb_fixture *fixture, uint32_t changed, 
                                   .regenerable = last && spec->op->randomness == NULL};
     sb_eval own = {0};
     bool stale = false;
-    sb_status status = find_truth(job, fixture, &own, &related.truth, why);
+    /* An element that is stale in any input is wrong in the last step, so all are judged there. */
+    const bool all = last && !job->request->shipped && !sb_mask_is_own(job);
+    sb_status status = all ? sb_truth_for(fixture, &s->outputs, &s->outputs,
+                                          sb_related_standard(job, &related), &related.truth, why)
+                           : find_truth(job, fixture, &own, &related.truth, why);
     if (status == SB_OK && !moved) {
         status = is_stale(s, &related, changed | later, &stale, why);
     }

@@ -140,8 +140,10 @@ sb_status sb_check_further(sb_job *job, const sb_related_outputs *related, sb_se
     sb_arrays wrong = {0};
     sb_related_outputs reported = *related;
     reported.outputs = &wrong;
-    sb_status status =
-        reported.truth ? SB_OK : sb_fixture_truth(related->fixture, &reported.truth, why);
+    sb_status status = reported.truth
+                           ? SB_OK
+                           : sb_truth_for(related->fixture, related->outputs, related->outputs,
+                                          standard, &reported.truth, why);
     bool any = false;
     for (int t = 0; t < SB_MAX_TENSORS && status == SB_OK; t++) {
         const sb_array *got = &related->outputs->at[t];

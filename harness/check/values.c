@@ -207,6 +207,33 @@ static sb_finding *report_whole(sb_job *job, const comparison *c, const sb_array
     return finding;
 }
 
+/* Reports elements that could each be right, but do not add up. */
+static sb_status check_totals(sb_job *job, const comparison *c, int t, sb_message *why) {
+    const sb_spec *spec = sb_job_spec(job);
+    const sb_array *got = &job->outcome.first.at[t];
+    sb_wrong_total wrong = {0};
+    if (spec->op->check_totals != NULL && !spec->op->check_totals(c->truth, got, &wrong)) {
+        return sb_no_memory(why, "the reference");
+    }
+    if (wrong.count > 0) {
+        sb_finding *finding = SB_FINDING(
+            job, SB_WRONG, spec->tensors[t].name,
+            "%" PRId64 " elements may share a total of %.6g in any way, but they add up to %.6g",
+            wrong.count, wrong.expected, wrong.got);
+        sb_finding_extent(finding, wrong.count, got->count, job->outcome.distinct[0].runs);
+        if (sb_is_known(&c->truth->truth[t], wrong.first)) {
+            show_mismatch(&finding->first, c, t, got, wrong.first);
+        }
+        const mismatches found = {.share = INFINITY,
+                                  .got_classes = class_of(wrong.got, got->dtype),
+                                  .expected_classes = class_of(wrong.expected, got->dtype)};
+        set_traits(finding, &found, c->fixture);
+        sb_explain_finding(finding, &sb_unexplained);
+        job->result->grade = SB_UNGRADED;
+    }
+    return SB_OK;
+}
+
 static void list_methods_met(const comparison *c, int t, sb_finding *finding) {
     const sb_held_outputs held = {c->fixture, c->truth, c->low, c->standard, c->context};
     sb_list_methods_met(&held, c->high, t, finding);
@@ -266,6 +293,7 @@ sb_status sb_check_values(sb_job *job, sb_message *why) {
                     .context = "",
                     .shares = grading.measured.shares};
     c.runs = runs_at_most_wrong(job, c.standard);
+    sb_report_grading(job, &grading);
     sb_explanation explanation = sb_unexplained;
     bool explained = false;
     uint32_t outputs = 0;
@@ -280,13 +308,14 @@ sb_status sb_check_values(sb_job *job, sb_message *why) {
             sb_explain_finding(finding, &explanation);
         } else if (sb_whole_is_wrong(&grading.measured.whole[t])) {
             finding = report_whole(job, &c, &outcome->first, t, &grading.measured.whole[t]);
+        } else if (outcome->first.at[t].data != NULL) {
+            status = check_totals(job, &c, t, why);
         }
         if (finding != NULL) {
             list_methods_met(&c, t, finding);
             sb_advise(job, grading.grade, finding);
         }
     }
-    sb_report_grading(job, &grading);
     sb_note_errors(job);
     sb_drop_partial_traits(job);
     sb_count_undetermined(job, outputs);

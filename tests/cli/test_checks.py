@@ -32,6 +32,47 @@ def test_a_stale_product_fails_at_a_large_size(run, cache, sample_above):
     assert causes == ([("new_inputs", "stale_state")] if cache else [])
 
 
+@pytest.mark.parametrize("sample_above", ["1e18", "1e5"])
+def test_one_stale_element_fails(run, sample_above):
+    source = """
+        def softmax(t, p):
+            e = np.exp(t["x"].astype(np.float64))
+            y = e / e.sum(tuple(p["dims"]), keepdims=True)
+            y[211, 307] = _once(y.shape, y.copy)[211, 307]
+            t["y"][...] = y
+    """
+    case = {"op": "softmax", "shape": [600, 600], "repeats": 2}
+    env = {"SAMEBITS_SAMPLE_ABOVE": sample_above}
+    result = run(source, case, "--checks=core,new_inputs", env=env, code=1).result()
+    assert [(f["check"], f["elements"]) for f in result["findings"]] == [("new_inputs", 1)]
+
+
+@pytest.mark.parametrize(
+    ("dx", "code"),
+    [
+        ([2, 3, 0, 0], 0),
+        ([0, 5, 0, 0], 0),
+        ([0, 2, 3, 0], 0),
+        ([0, 0, 3, 0], 1),
+        ([2, 5, 0, 0], 1),
+        ([0, 0, 0, 0], 1),
+    ],
+)
+def test_just_one_nan_of_a_window_gets_its_gradient(sb, dx, code):
+    """The third window holds one NaN, and its gradient is 0."""
+    case = {
+        "op": "max_pool_backward",
+        "shape": [1, 1, 4],
+        "params": {"kernel": [2], "stride": 1},
+        "inputs": {"x": {"values": ["nan", "nan", "nan", 1]}, "dy": {"values": [2, 3, 0]}},
+        "observed": {"dx": {"values": dx}},
+    }
+    result = sb.run(sb.cases(case), "--backend=cpu", code=code).result(kernel="observed/default")
+    messages = [finding["message"] for finding in result["findings"]]
+    expected = f"3 elements may share a total of 5 in any way, but they add up to {sum(dx)}"
+    assert messages == [expected] * code
+
+
 def test_a_remembered_denominator_fails_though_the_output_moves(run):
     source = """
         def softmax(t, p):
@@ -126,10 +167,11 @@ def test_a_stale_dropout_fails_with_its_own_generator(run):
     assert found(result) == [("wrong", "new_inputs")]
 
 
-def test_one_dropped_term_fails_above_the_size_of_whole_exact_inputs(run):
+def test_one_term_dropped_from_one_sum_of_a_large_case_fails(run):
     source = """
         def reduce(t, p):
-            t["y"].flat = t["x"][:, 1:].sum(1, dtype=np.float64)
+            t["y"].flat = t["x"].sum(1, dtype=np.float64)
+            t["y"].flat[17] -= t["x"][17, 0]
     """
     case = {"op": "reduce", "shape": [33, 2**18], "params": {"dims": [1]}, "repeats": 1}
     case["inputs"] = {"x": 0}
