@@ -140,7 +140,7 @@ static double smallest_caught(trial *t, sb_standard standard) {
             continue;
         }
         double power = 0;
-        for (int step = 128; step > 0; step /= 2) {
+        for (int step = tensor->dtype == SB_F64 ? 256 : 128; step > 0; step /= 2) {
             spoil(t, tensor->name, 1 + exp2((power - step) / 8), 0, 0);
             power -= fails(t, tensor->name, standard) ? step : 0;
         }
@@ -149,7 +149,7 @@ static double smallest_caught(trial *t, sb_standard standard) {
     return most;
 }
 
-/* With --verbose this prints the table in docs/bounds.md. */
+/* With --verbose this prints the figures of the table in docs/bounds.md. */
 Test(sensitivity, an_error_of_5_percent_fails_at_a_models_size) {
     static const char *const rows[][2] = {
         {"reduce 16,4096 dims=1 kind=mean"},
@@ -172,7 +172,7 @@ Test(sensitivity, an_error_of_5_percent_fails_at_a_models_size) {
         {"attention 1,2,256,64 causal=1", "attention_backward"},
         {"attention 1,4,1,128 kv_heads=1 kv_len=32768"},
     };
-    static const sb_dtype dtypes[] = {SB_F32, SB_F16, SB_BF16};
+    static const sb_dtype dtypes[] = {SB_F64, SB_F32, SB_F16, SB_BF16};
     for (size_t i = 0; i < 2 * COUNT(rows); i++) {
         const char *forward = rows[i / 2][0];
         char text[200];
@@ -186,8 +186,10 @@ Test(sensitivity, an_error_of_5_percent_fails_at_a_models_size) {
         for (size_t d = 0; d < COUNT(dtypes); d++) {
             trial *t = trial_new(text, dtypes[d]);
             evaluate(t);
-            for (int steps = 0; steps <= (dtypes[d] != SB_F32); steps++) {
-                double caught = smallest_caught(t, steps ? stepwise : wide);
+            for (int steps = 0; steps <= (sb_dtype_size(dtypes[d]) == 2); steps++) {
+                const sb_standard standard = {sb_default_accumulator(dtypes[d]), SB_TYPICAL, 0,
+                                              steps};
+                double caught = smallest_caught(t, standard);
                 cr_expect_lt(caught, 0.05, "%s in %s", text, sb_dtype_name(dtypes[d]));
                 length +=
                     snprintf(line + length, sizeof line - (size_t)length, " %.2g |", 100 * caught);
