@@ -52,7 +52,8 @@ def test_an_index_that_wraps_is_found_and_named(sb, spoiled, above):
     [result] = spoiled("wraps", sb.cases(CONV), "--checks=core", above=above, code=1).results
     finding = result["findings"][0]
     assert (finding["kind"], finding["cause"]) == ("wrong", "overflow")
-    assert ("at_least" in finding) == finding["message"].startswith("at least ") == (above < OUTPUTS)
+    in_parts = above < OUTPUTS
+    assert ("at_least" in finding) == finding["message"].startswith("at least ") == in_parts
     assert "2^16 elements into y" in finding["message"]
     assert finding["first"]["at"] == [0, 3, 18, 16]
 
@@ -196,10 +197,11 @@ def test_an_element_that_only_another_seed_drops_is_found(blemished):
     assert [(f["check"], f["elements"]) for f in result["findings"]] == [("dropout_contract", 1)]
 
 
-def test_portable_covers_every_element(blemished):
+def test_portable_and_exact_cover_every_element(blemished):
     case = PRODUCT | {"require": ["portable"]}
     [result] = blemished("healthy", case, env={"BLEMISH_LAST_BIT": "1"}, code=1)
-    assert [(f["kind"], f["elements"]) for f in result["findings"]] == [("not_portable", 1)]
+    found = [(f["kind"], f.get("check"), f["elements"]) for f in result["findings"]]
+    assert found == [("not_portable", None, 1), ("wrong", "exact", 1)]
 
 
 def test_a_count_that_was_cut_short_says_so_and_fits_no_rule(sb, blemished):
