@@ -8,7 +8,8 @@ if not libcudnn.found()
 endif
 
 foreach name : [
-  'conv_compile', 'pooling', 'reduce_infinity', 'reduce_race', 'softmax_strides', 'softmax_values',
+  'conv_compile', 'filter_texture', 'pooling', 'reduce_infinity', 'reduce_race', 'softmax_strides',
+  'softmax_values',
 ]
   executable(name, name + '.c', dependencies: [libcudnn, cudart])
 endforeach

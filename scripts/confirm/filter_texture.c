@@ -1,0 +1,83 @@
+/* A 3-D filter gradient in bf16 that reads past its inputs, and crashes if nothing lies there. */
+#include "graph.h"
+
+enum { ENGINE = 1, CHANNELS = 32, FILTERS = 64, SIDE = 64, TAPS = 3, STRIDE = 2, TENSORS = 3 };
+enum { X = 1, DY, DWEIGHT };
+
+/* Packed, with the channels last. */
+static descriptor cube(int64_t id, int64_t count, int64_t channels, int64_t side) {
+    int64_t row = side * channels;
+    descriptor t = create(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+    SET_INTEGERS(t, TENSOR_UNIQUE_ID, id);
+    SET(t, TENSOR_DATA_TYPE, DATA_TYPE, cudnnDataType_t, BF16.id);
+    SET_INTEGERS(t, TENSOR_DIMENSIONS, count, channels, side, side, side);
+    SET_INTEGERS(t, TENSOR_STRIDES, side * side * row, 1, side * row, row, channels);
+    SET_INTEGERS(t, TENSOR_BYTE_ALIGNMENT, 16);
+    return finalized(t);
+}
+
+static descriptor filter_gradient(void) {
+    descriptor conv = create(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+    SET(conv, CONVOLUTION_COMP_TYPE, DATA_TYPE, cudnnDataType_t, F32.id);
+    SET(conv, CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, cudnnConvolutionMode_t,
+        CUDNN_CROSS_CORRELATION);
+    SET_INTEGERS(conv, CONVOLUTION_SPATIAL_DIMS, 3);
+    SET_INTEGERS(conv, CONVOLUTION_PRE_PADDINGS, 1, 1, 1);
+    SET_INTEGERS(conv, CONVOLUTION_POST_PADDINGS, 1, 1, 1);
+    SET_INTEGERS(conv, CONVOLUTION_DILATIONS, 1, 1, 1);
+    SET_INTEGERS(conv, CONVOLUTION_FILTER_STRIDES, STRIDE, STRIDE, STRIDE);
+    descriptor op = create(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR);
+    LINK(op, OPERATION_CONVOLUTION_BWD_FILTER_X, cube(X, 1, CHANNELS, SIDE));
+    LINK(op, OPERATION_CONVOLUTION_BWD_FILTER_DY, cube(DY, 1, FILTERS, SIDE / STRIDE));
+    LINK(op, OPERATION_CONVOLUTION_BWD_FILTER_DW, cube(DWEIGHT, FILTERS, CHANNELS, TAPS));
+    LINK(op, OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, finalized(conv));
+    SET(op, OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, FLOAT, float, 1);
+    SET(op, OPERATION_CONVOLUTION_BWD_FILTER_BETA, FLOAT, float, 0);
+    return finalized(op);
+}
+
+/* Says whether the GPU finished. */
+static bool finishes(cudnnHandle_t handle, descriptor plan, const tensor *tensors, void *space) {
+    descriptor pack = create(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    SET_INTEGERS(pack, VARIANT_PACK_UNIQUE_IDS, X, DY, DWEIGHT);
+    SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, void *, tensors[0].data, tensors[1].data,
+        tensors[2].data);
+    SET(pack, VARIANT_PACK_WORKSPACE, VOID_PTR, void *, space);
+    CHECK(cudnnBackendExecute(handle, plan, finalized(pack)));
+    cudaError_t status = cudaDeviceSynchronize();
+    printf(" %s", cudaGetErrorString(status));
+    return status == cudaSuccess;
+}
+
+int main(void) {
+    cudnnHandle_t handle = open_cudnn();
+    descriptor engine = engine_for(handle, filter_gradient(), ENGINE);
+    const int sizes[TENSORS][4] = {{CHANNELS, SIDE, SIDE, SIDE},
+                                   {FILTERS, SIDE / STRIDE, SIDE / STRIDE, SIDE / STRIDE},
+                                   {FILTERS * CHANNELS, TAPS, TAPS, TAPS}};
+    const size_t spare_bytes = (size_t)256 << 20;
+    tensor tensors[TENSORS];
+    void *gaps[TENSORS];
+    void *workspace;
+    CHECK(cudaMalloc(&workspace, spare_bytes));
+    /* Once the gaps are freed, no memory follows a tensor. */
+    for (int i = 0; i < TENSORS; i++) {
+        tensors[i] = make(BF16, sizes[i], NULL, 1);
+        CHECK(cudaMalloc(&gaps[i], spare_bytes));
+    }
+    for (int i = 0; i < TENSORS; i++) {
+        CHECK(cudaFree(gaps[i]));
+    }
+    for (int use_tex = 0; use_tex <= 1; use_tex++) {
+        descriptor config = finalized(configuration(engine, CUDNN_KNOB_TYPE_USE_TEX, use_tex));
+        printf("engine %d with USE_TEX %d:", ENGINE, use_tex);
+        if (!finishes(handle, finalized(plan_for(handle, config)), tensors, workspace)) {
+            verdict(true);
+            return 0;
+        }
+        /* The first tap misses the first window along each dim, which lies in the padding. */
+        printf(", and the first tap");
+        compare(tensors[2], 1, VALUES(pow((double)SIDE / STRIDE - 1, 3)));
+    }
+    return 0;
+}
