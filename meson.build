@@ -19,25 +19,41 @@ if get_option('b_sanitize') != 'none'
 endif
 
 includes = include_directories('.', 'kernels/include')
-module_dir = get_option('prefix') / 'lib' / 'samebits'
+
+# Every install folder starts with `prefix`, since a wheel holds a whole prefix inside its package.
+prefix = ''
+if get_option('wheel')
+  site_packages = import('python').find_installation().get_install_dir(pure: false)
+  prefix = site_packages / 'samebits/_prefix'
+endif
+module_dir = prefix / 'lib/samebits'
+data_dir = prefix / 'share/samebits'
 
 libm = cc.find_library('m')
 libdl = cc.find_library('dl')
 openmp = dependency('openmp')
-cjson = dependency('libcjson', include_type: 'system')
-xxhash = dependency('libxxhash').partial_dependency(includes: true)
+cjson = dependency('libcjson', include_type: 'system', required: false)
+xxhash = dependency('libxxhash', required: false)
+if not cjson.found() or not xxhash.found()
+  error('building samebits needs pkg-config and the development files of cJSON and xxHash. ' +
+        'On Debian or Ubuntu: apt-get install pkg-config libcjson-dev libxxhash-dev')
+endif
+xxhash = xxhash.partial_dependency(compile_args: true, includes: true)
 
 subdir('kernels')
 subdir('reference')
 subdir('harness')
-samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness, install: true)
+samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness,
+                      install: true, install_dir: prefix / get_option('bindir'))
 subdir('kernels/python')
 subdir('python')
 foreach data : ['cases', 'bench']
-  install_subdir(data, install_dir: 'share/samebits')
+  install_subdir(data, install_dir: data_dir)
 endforeach
-install_data('reports/case.schema.json', 'reports/report.schema.json', install_dir: 'share/samebits')
-executable('print_ops', 'scripts/print_ops.c', dependencies: harness)
+install_data('reports/case.schema.json', 'reports/report.schema.json', install_dir: data_dir)
 subdir('packaging')
-subdir('scripts/confirm')
-subdir('tests')
+if not get_option('wheel')
+  executable('print_ops', 'scripts/print_ops.c', dependencies: harness)
+  subdir('scripts/confirm')
+  subdir('tests')
+endif

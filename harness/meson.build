@@ -21,7 +21,7 @@ if have_cuda
     endif
   endforeach
   config.set_quoted('SB_NVCC_FLAGS', ' '.join(nvcc_code_flags))
-  config.set_quoted('SB_GPU_ARCHS', ','.join(get_option('gpu_archs')))
+  config.set_quoted('SB_GPU_ARCHS', ','.join(gpu_archs))
 endif
 configure_file(output: 'config.h', configuration: config)
 

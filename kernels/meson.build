@@ -1,7 +1,19 @@
+gpu_archs = get_option('gpu_archs')
+nvcc_places = ['nvcc', '/usr/local/cuda/bin/nvcc']
+if gpu_archs == ['native'] and not get_option('cuda').disabled()
+  native = run_command(find_program('../scripts/native-cuda'), check: false)
+  if native.returncode() != 0
+    error(native.stderr().strip())
+  elif native.stdout() != ''
+    nvcc_places = [native.stdout().split('\n')[0]]
+    gpu_archs = native.stdout().split('\n')[1].split(',')
+  endif
+endif
+
 # Meson's own CUDA support misses header changes, passes -G in debug builds (which changes
 # results) and links the shared runtime. So nvcc runs as a generator, and each module links the
 # static runtime.
-nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+nvcc = find_program(nvcc_places, required: get_option('cuda'))
 have_cuda = nvcc.found()
 
 if have_cuda
@@ -23,10 +35,10 @@ if have_cuda
   if get_option('werror')
     nvcc_flags += ['-Werror=all-warnings']
   endif
-  foreach arch : get_option('gpu_archs')
+  foreach arch : gpu_archs
     nvcc_flags += ['-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)]
   endforeach
-  nvcc_flags += ['-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('gpu_archs')[-1])]
+  nvcc_flags += ['-gencode=arch=compute_@0@,code=compute_@0@'.format(gpu_archs[-1])]
 
   compile_cuda = generator(
     nvcc,
@@ -45,7 +57,7 @@ module_options = {
   'install_dir': module_dir,
 }
 
-install_subdir('include/samebits', install_dir: get_option('includedir'))
+install_subdir('include/samebits', install_dir: prefix / get_option('includedir'))
 
 subdir('cpu')
 subdir('cuda')

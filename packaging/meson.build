@@ -3,12 +3,12 @@ configure_file(
   input: 'samebits.pc.in',
   output: 'samebits.pc',
   configuration: {'version': meson.project_version(), 'includedir': get_option('includedir')},
-  install_dir: 'share/pkgconfig',
+  install_dir: prefix / 'share/pkgconfig',
 )
 
-install_data('../README.md', '../CHANGELOG.md', install_dir: 'share/doc/samebits')
+install_data('../README.md', '../CHANGELOG.md', install_dir: prefix / 'share/doc/samebits')
 foreach folder : ['docs', 'examples']
-  install_subdir('..' / folder, install_dir: 'share/doc/samebits',
+  install_subdir('..' / folder, install_dir: prefix / 'share/doc/samebits',
                  exclude_directories: ['__pycache__'])
 endforeach
 
@@ -20,7 +20,9 @@ if meson.can_run_host_binaries()
     depend_files: ['samebits.1.in', 'completion.bash.in', 'completion.zsh.in'],
     install: true,
     install_dir: [
-      get_option('mandir') / 'man1', 'share/bash-completion/completions', 'share/zsh/site-functions',
+      prefix / get_option('mandir') / 'man1',
+      prefix / 'share/bash-completion/completions',
+      prefix / 'share/zsh/site-functions',
     ],
   )
 endif

@@ -1,8 +1,10 @@
+caches = run_command(
+  'find', meson.current_source_dir() / 'samebits', '-mindepth', '1', '-type', 'd',
+  '-printf', '%P/__pycache__\\n', check: true,
+).stdout().split()
+
 install_subdir(
   'samebits',
-  install_dir: 'share/samebits/python',
-  exclude_directories: [
-    '__pycache__', '_bridge/__pycache__', '_check/__pycache__', '_op/__pycache__',
-    '_reference/__pycache__',
-  ],
+  install_dir: get_option('wheel') ? site_packages : data_dir / 'python',
+  exclude_directories: ['__pycache__'] + caches,
 )

@@ -54,7 +54,8 @@ static void preload_sanitizer(sb_strings *command) {
 static bool add_python(sb_strings *command, sb_message *why) {
     const char *chosen = getenv("SAMEBITS_PYTHON");
     bool named = chosen != NULL && chosen[0] != '\0';
-    char *python = find_program(named ? chosen : "python3");
+    const char *wheels = getenv("SAMEBITS_WHEEL_PYTHON"); /* see python/samebits/__main__.py */
+    char *python = find_program(named ? chosen : wheels ? wheels : "python3");
     char *script = sb_data_path("kernels/python/worker.py");
     char *library = sb_module_path("kernels/python", "python.so");
     bool found = python != NULL && script != NULL && library != NULL;
@@ -97,6 +98,19 @@ bool sb_has_python_plugin(const cJSON *setup) {
     bool any = words.count > 0;
     sb_strings_free(&words);
     return any;
+}
+
+char *sb_worker_library_path(const cJSON *setup) {
+    const char *wheels = getenv("SAMEBITS_WHEEL_LIBRARIES"); /* see python/samebits/__main__.py */
+    const char *python = getenv("SAMEBITS_PYTHON");
+    /* A chosen install or another interpreter brings its own libraries, which ours would hide. */
+    if (wheels == NULL || wheels[0] == '\0' || sb_get(setup, "installs") != NULL ||
+        (python != NULL && python[0] != '\0' && sb_has_python_plugin(setup))) {
+        return NULL;
+    }
+    const char *users = getenv("LD_LIBRARY_PATH");
+    return users != NULL && users[0] != '\0' ? sb_format("%s:%s", users, wheels)
+                                             : sb_strdup(wheels);
 }
 
 bool sb_worker_command(sb_strings *command, const cJSON *setup, sb_message *why) {

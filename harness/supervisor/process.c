@@ -29,6 +29,10 @@ static void become_worker(int socket, const sb_worker_pool *pool, pid_t supervis
     /* What a plugin prints must not land in a report on standard output. */
     dup2(STDERR_FILENO, STDOUT_FILENO);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    char *library_path = sb_worker_library_path(pool->setup);
+    if (library_path != NULL) {
+        setenv("LD_LIBRARY_PATH", library_path, 1);
+    }
     if (getppid() == supervisor) {
         execvp(argv[0], argv);
     }

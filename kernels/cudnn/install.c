@@ -234,6 +234,23 @@ static sb_status bind_functions(void *front, void *last, sb_message *why) {
     return SB_OK;
 }
 
+/* NVIDIA's wheel of cuDNN finds the wheel of NVRTC beside it, but NVRTC then asks for its built-ins
+ * by their bare name. */
+static void load_compilers_builtins(void) {
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/../../cu13/lib", loaded.folder);
+    struct dirent **entries = NULL;
+    int count = scandir(path, &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        if (fnmatch("libnvrtc-builtins.so.*", entries[i]->d_name, 0) == 0) {
+            snprintf(path, sizeof path, "%s/../../cu13/lib/%s", loaded.folder, entries[i]->d_name);
+            (void)(is_truncated(path) || dlopen(path, RTLD_LAZY));
+        }
+        free(entries[i]);
+    }
+    free(entries);
+}
+
 static sb_status load_folder(sb_message *why) {
     void *last = NULL;
     for (const char *const *part = required_parts; *part; part++) {
@@ -249,6 +266,7 @@ static sb_status load_folder(sb_message *why) {
     if (!front || sb_cudnn_check_unmixed(why) != SB_OK) {
         return SB_ERROR;
     }
+    load_compilers_builtins();
     return bind_functions(front, last, why);
 }
 

@@ -6,6 +6,6 @@ python_worker = shared_module(
   kwargs: module_options,
 )
 
-python_dir = 'share/samebits/kernels/python'
+python_dir = data_dir / 'kernels/python'
 install_data('worker.py', install_dir: python_dir)
 install_subdir('backends', install_dir: python_dir, exclude_directories: ['__pycache__'])

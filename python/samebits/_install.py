@@ -31,10 +31,17 @@ def library_path() -> Path:
             return path
     raise ImportError(
         f"samebits has no python.so to go with {program()}. In a checkout, build it with "
-        "scripts/setup.sh, or set SAMEBITS to the program in another build folder"
+        "scripts/run, or set SAMEBITS to the program in another build folder"
     )
 
 
 @functools.cache
 def library() -> ctypes.CDLL:
     return ctypes.CDLL(str(library_path()))
+
+
+def get_include() -> str:
+    """The folder that holds samebits/plugin.h, for compiling a plugin in C or CUDA."""
+    installed = program().parents[1] / "include"
+    checkout = PACKAGE.parents[1] / "kernels/include"
+    return str(installed if (installed / "samebits").is_dir() else checkout)

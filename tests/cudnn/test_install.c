@@ -50,6 +50,14 @@ Test(install, the_chosen_folder_beats_the_library_path) {
     EXPECT_IN(load("LD_LIBRARY_PATH=other", ""), "/other\n");
 }
 
+Test(install, nvrtcs_builtins_come_from_the_wheel_beside_it) {
+    install("nvidia/cudnn/lib");
+    shell("mkdir -p nvidia/cu13/lib && cp '" FAKE_CUDNN
+          "' nvidia/cu13/lib/libnvrtc-builtins.so.13.0");
+    EXPECT_IN(load("LD_DEBUG=files", "nvidia/cudnn 2>&1 | grep 'calling init.*builtins'"),
+              "/cu13/lib/libnvrtc-builtins.so.13.0");
+}
+
 Test(install, a_folder_without_cudnn_9_is_an_error) {
     EXPECT_IN(load("", "absent"), "error: cuDNN folder absent: No such file");
     EXPECT_IN(load("", "."), "error: no libcudnn.so.9 in .");

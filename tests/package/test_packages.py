@@ -79,6 +79,14 @@ def test_a_python_plugin_runs_from_the_archive(sb, unpacked):
     assert any(r["kernel"].startswith("numpy_kernels/") for r in outcome.results)
 
 
+def test_python_finds_the_package_of_the_archive(unpacked, tmp_path):
+    env = os.environ | {"PYTHONPATH": str(unpacked / "share/samebits/python")}
+    script = "from samebits._install import *; library(); print(program(), get_include(), sep='|')"
+    found = output(sys.executable, "-B", "-c", script, env=env, cwd=tmp_path)
+    assert found == f"{unpacked}/bin/samebits|{unpacked}/include\n"
+    assert not list(unpacked.rglob("__pycache__"))
+
+
 def test_the_package_installs_runs_and_leaves_nothing(sb, packages, no_gpu):
     depends = output("dpkg-deb", "--field", packages[1], "Depends").strip()
     assert {"libc6", "libcjson1", "libgomp1"} <= set(re.findall(r"[\w+]+", depends))
@@ -97,7 +105,9 @@ def test_the_package_installs_runs_and_leaves_nothing(sb, packages, no_gpu):
     assert not (root / "usr").exists()
 
 
-@pytest.mark.parametrize("args", [["--from", "nowhere"], ["--out"], ["rpm"]])
+@pytest.mark.parametrize(
+    "args", [["--from", "nowhere"], ["--out"], ["rpm"], ["--from", PROGRAM.parent, "wheel"]]
+)
 def test_bad_usage_makes_nothing(tmp_path, args):
     done = subprocess.run([ROOT / "scripts/package", *args], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout) == (2, b"")

@@ -276,3 +276,15 @@ def test_an_unknown_part_is_bad_usage(machine):
     result = machine.run("units", script="test")
     assert result.returncode == 2
     assert "usage" in result.stderr
+
+
+def test_a_native_build_is_for_this_machines_gpus(machine):
+    assert machine.run(script="native-cuda").stdout == ""
+    machine.fake("nvidia-smi", "echo 8.6; echo 8.0")
+    result = machine.run(script="native-cuda")
+    assert (result.returncode, result.stdout) == (3, "")
+    assert "needs the CUDA toolkit" in result.stderr
+    machine.add_toolkit()
+    assert machine.run(script="native-cuda").stdout == f"{machine.bin}/nvcc\n80,86\n"
+    machine.fake("nvcc", "echo 'error: unsupported GNU version' >&2; exit 1")
+    assert "will not do: unsupported GNU version" in machine.run(script="native-cuda").stderr
