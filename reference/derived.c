@@ -77,3 +77,19 @@ bool sb_truth_from_derived(sb_eval *eval, int tensor, const sb_derived *derived)
     truth->tied.pool = copy_of(derived->pool, derived->pool_count, sizeof(double), &ok);
     return ok;
 }
+
+bool sb_demand_nothing(sb_eval *eval) {
+    for (int t = 0; t < eval->spec->tensor_count; t++) {
+        if (!sb_is_output(eval->spec->tensors[t].role)) {
+            continue;
+        }
+        sb_truth *truth = sb_truth_start(eval, t, SB_COMPUTED);
+        if (truth == NULL) {
+            return false;
+        }
+        for (int64_t i = 0; i < truth->count; i++) {
+            sb_truth_set(truth, i, &(sb_estimate){.range = SB_UNDETERMINED});
+        }
+    }
+    return true;
+}

@@ -23,5 +23,7 @@ typedef struct {
 /* Gives an output its truth, as a copy. False if memory ran out, or if the count is not the
  * tensor's. */
 bool sb_truth_from_derived(sb_eval *eval, int tensor, const sb_derived *derived);
+/* For an op with no reference: gives every output a truth that any value meets. */
+bool sb_demand_nothing(sb_eval *eval);
 
 #endif

@@ -143,8 +143,7 @@ struct sb_op {
 
     /* The shape rule: completes and checks the parameters, then sets shapes, facts, batch_dim. */
     bool (*resolve)(sb_spec *spec, sb_message *why);
-    /* The definition: fills every output's truth. False if memory ran out, or if it has set the
-     * evaluation's `failure`. */
+    /* The definition: fills every output's truth. False if memory ran out, or as `failure` says. */
     bool (*evaluate)(sb_eval *eval);
     /* Optional. Whether a value that is not the truth's is right too, as any NaN's index is. */
     bool (*also_right)(const sb_eval *eval, int tensor, int64_t index, double got);
@@ -178,6 +177,8 @@ struct sb_op {
      */
     const char *const *sizes;
     const char *definition; /* with `sizes`: a digest of what the op computes */
+    /* With `sizes`: why the latest `evaluate` to fail did so. Empty if memory ran out. */
+    const sb_message *failure;
 };
 
 static inline bool sb_is_user_op(const sb_op *op) {

@@ -207,7 +207,7 @@ bool sb_register_op(const sb_op *op, sb_message *why) {
     size_t count = 0;
     for (; sb_ops()[count] != NULL; count++) {
         if (spelt_alike(op->name, sb_ops()[count]->name)) {
-            return SB_REFUSE(why, "%s: the name is taken by the op %s", op->name,
+            return SB_REFUSE(why, "%s: the name is taken by the op %s; choose another", op->name,
                              sb_ops()[count]->name);
         }
     }

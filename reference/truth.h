@@ -99,7 +99,6 @@ struct sb_eval {
     int64_t sums, order_sensitive;
     sb_contraction_scale scale; /* if the op has one */
     bool is_sampled;
-    sb_message failure; /* what went wrong in a user's reference; otherwise empty */
 };
 
 static inline sb_precision sb_precision_for(const sb_eval *eval, int tensor) {
@@ -107,8 +106,8 @@ static inline sb_precision sb_precision_for(const sb_eval *eval, int tensor) {
     return kept->step.roundoff > 0 ? *kept : sb_precision_of(eval->spec);
 }
 
-/* Computes every output's truth. False if memory ran out, or `failure` is set. Free the eval either
- * way. */
+/* Computes every output's truth. False if memory ran out, or as sb_op.failure says. Free the eval
+ * either way. */
 bool sb_evaluate(sb_eval *eval);
 void sb_eval_free(sb_eval *eval);
 

@@ -118,8 +118,9 @@ def case_keys(ops: Json, dtypes: Json) -> Json:
     observed = VALUES | {"files": list_of(TEXT, minItems=1), "runs": runs}
     expected = one_source(VALUES | {"rtol": REAL, "atol": REAL}, "values", "file")
     return {
-        "op": {"enum": list(ops)},
+        "op": {**TEXT, "examples": list(ops)},
         "shape": {"description": "of the forward op's first input", **PER_DIM},
+        "sizes": by_tensor("for an op that a plugin defines, in place of a shape", COUNT),
         "params": {"description": "`samebits describe OP` lists them", "type": "object"},
         "dtype": {"enum": [name for name in dtypes if dtypes[name]["is_float"]], "default": "f32"},
         "dtypes": by_tensor("a tensor's own dtype", {"enum": list(dtypes)}),
@@ -165,7 +166,11 @@ def schema_of(ops: Json, dtypes: Json) -> Json:
     words = "[-+]?(nan|inf|0x[0-9a-fA-F]*\\.?[0-9a-fA-F]*([pP][-+]?[0-9]+)?)"
     override = closed({"at": PER_DIM, "value": REAL}, "at", "value")
     nan_bits = {**TEXT, "pattern": "^nan:0x[0-9a-fA-F]+$"}
-    header = {"$schema": TEXT, "format": {"const": 1}, "note": TEXT}
+    plugins = one_or_list({**TEXT, "description": "a .py file that defines ops"})
+    header = {"$schema": TEXT, "format": {"const": 1}, "note": TEXT, "plugins": plugins}
+    built_in = {"required": ["op", "shape"], "properties": {"op": {"enum": list(ops)}}}
+    own = {"required": ["op", "sizes"], "properties": {"op": {"not": {"enum": list(ops)}}}}
+    alone = {"format": header["format"], "plugins": plugins}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$comment": "Made by scripts/case_schema.py. `samebits check` has the last word.",
@@ -179,9 +184,9 @@ def schema_of(ops: Json, dtypes: Json) -> Json:
             "else": ref("case"),
         },
         "$defs": {
-            "listed_case": ref("case") | {"properties": {"format": False}},
-            "case": closed(keys | {"sweep": sweep_schema(list(keys)), "format": {"const": 1}})
-            | {"anyOf": [{"required": ["op", "shape"]}, {"required": ["sweep"]}], "allOf": rules},
+            "listed_case": ref("case") | {"properties": dict.fromkeys(alone, False)},
+            "case": closed(keys | {"sweep": sweep_schema(list(keys))} | alone)
+            | {"anyOf": [built_in, own, {"required": ["sweep"]}], "allOf": rules},
             "real": {"type": ["number", "string"], "pattern": f"^{words}$"},
             "values": {"anyOf": [REAL, list_of(ref("values")), nan_bits, {"type": "boolean"}]},
             "set": one_or_list(override),

@@ -111,6 +111,7 @@ bool sb_may_overlap(const sb_tensor *tensor);
 
 /* {"ops": {NAME: ...}, "dtypes": {NAME: ...}}. The caller frees it. */
 char *sb_describe_tables(void);
+#define SB_UNKNOWN_OP_HINT " (an op of your own needs the --plugin that defines it)"
 /* The ops' names, then NULL. The caller frees the list. */
 const char **sb_op_words(void);
 const char *sb_layout_name(sb_layout layout);
@@ -121,6 +122,8 @@ const char *sb_promise_name(uint32_t promise);
 void sb_text_add_param(sb_text *text, const sb_spec *spec, int param);
 /* Adds the sizes of a user's op as JSON, such as {"B": 8, "D": 64}. */
 void sb_text_add_sizes(sb_text *text, const sb_spec *spec);
+/* Adds "shape [8, 64]", or for a user's op "sizes B=8, D=64". */
+void sb_text_add_extent(sb_text *text, const sb_spec *spec);
 /* Adds the case's `dtypes`, `strides` and `offset`, if any, to a JSON object that is still open. */
 void sb_text_add_places(sb_text *text, const sb_case *c);
 

@@ -3,7 +3,7 @@
 #include "harness/base/table.h"
 #include "harness/base/tree.h"
 #include "harness/case/format.h"
-#include "reference/estimate.h"
+#include "reference/derived.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -19,8 +19,9 @@ typedef struct {
     const char *sizes[SB_MAX_RANK + 1];
     sb_tensor_info tensors[SB_MAX_TENSORS + 1];
     sb_param_info params[SB_MAX_PARAMS + 1];
-    int batch; /* a place in `sizes`, or -1 */
-    pthread_mutex_t lock;
+    int batch;            /* a place in `sizes`, or -1 */
+    pthread_mutex_t lock; /* for the members that follow */
+    sb_message failure;
     sb_names questions;
     cJSON **answers; /* by the question's number */
 } defined_op;
@@ -138,32 +139,19 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     return ok;
 }
 
-static bool demand_nothing(sb_eval *eval) {
-    for (int t = 0; t < eval->spec->tensor_count; t++) {
-        if (!sb_is_output(eval->spec->tensors[t].role)) {
-            continue;
-        }
-        sb_truth *truth = sb_truth_start(eval, t, SB_COMPUTED);
-        if (truth == NULL) {
-            return false;
-        }
-        for (int64_t i = 0; i < truth->count; i++) {
-            sb_truth_set(truth, i, &(sb_estimate){.range = SB_UNDETERMINED});
-        }
-    }
-    return true;
-}
-
 static bool evaluate(sb_eval *eval) {
-    const sb_op_callbacks *callbacks = &((const defined_op *)eval->spec->op)->callbacks;
+    defined_op *d = (defined_op *)eval->spec->op;
+    const sb_op_callbacks *callbacks = &d->callbacks;
     if (callbacks->truth == NULL) {
-        return demand_nothing(eval);
+        return sb_demand_nothing(eval);
     }
     const sb_problem problem = sb_spec_problem(eval->spec);
     sb_message why = {""};
     sb_status status = callbacks->truth(callbacks->context, &problem, eval->inputs, eval, &why);
-    if (status != SB_OK && status != SB_OUT_OF_MEMORY) {
-        eval->failure = why;
+    if (status != SB_OK) {
+        pthread_mutex_lock(&d->lock);
+        d->failure = status == SB_OUT_OF_MEMORY ? (sb_message){""} : why;
+        pthread_mutex_unlock(&d->lock);
     }
     return status == SB_OK;
 }
@@ -252,6 +240,7 @@ static bool describe(defined_op *d, sb_message *why) {
                     .resolve = resolve,
                     .evaluate = evaluate,
                     .sizes = d->sizes,
+                    .failure = &d->failure,
                     .definition = sb_get_string(d->tree, "definition")};
     return sb_check_op(&d->op, why);
 }

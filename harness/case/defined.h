@@ -20,25 +20,28 @@
 #include "harness/base/base.h"
 #include "reference/truth.h"
 
+/* Answers a question about one problem. The answer has to last until the next call. Each
+ * question is asked once.
+ *
+ *     {"op": "add_rms_norm", "dtype": "bf16", "sizes": {"B": 8, "D": 64},
+ *      "params": {"eps": 1e-6}, "dtypes": {"x": "e4m3"}}
+ *
+ * The answer is {"error": "why there is no such problem"}, or has an entry for each tensor:
+ *
+ *     {"tensors": [{"shape": [8, 64], "dtype": "bf16", "batch_dim": 0}, ...]}
+ *
+ * Only "shape" has to be there. An index input has "low" and "high", its least and greatest
+ * valid values. A floating-point input may have "positive": true. */
+typedef const char *sb_shapes_fn(void *context, const char *question);
+
+/* Fills the truth of each output in `eval`. `inputs` is by tensor. Each is packed whatever the
+ * problem's strides are, and the search for a cause may hold one in f64. */
+typedef sb_status sb_truth_fn(void *context, const sb_problem *problem, const sb_array *inputs,
+                              sb_eval *eval, sb_message *why);
+
 typedef struct {
-    /* Answers a question about one problem. The answer has to last until the next call. Each
-     * question is asked once.
-     *
-     *     {"op": "add_rms_norm", "dtype": "bf16", "sizes": {"B": 8, "D": 64},
-     *      "params": {"eps": 1e-6}, "dtypes": {"x": "e4m3"}}
-     *
-     * The answer is {"error": "why there is no such problem"}, or has an entry for each tensor:
-     *
-     *     {"tensors": [{"shape": [8, 64], "dtype": "bf16", "batch_dim": 0}, ...]}
-     *
-     * Only "shape" has to be there. An index input has "low" and "high", its least and greatest
-     * valid values. A floating-point input may have "positive": true. */
-    const char *(*shapes)(void *context, const char *question);
-    /* Fills the truth of each output in `eval`. `inputs` is by tensor. Each is packed whatever the
-     * problem's strides are, and the search for a cause may hold one in f64. If this is NULL, the
-     * op has no reference and any value is right. */
-    sb_status (*truth)(void *context, const sb_problem *problem, const sb_array *inputs,
-                       sb_eval *eval, sb_message *why);
+    sb_shapes_fn *shapes;
+    sb_truth_fn *truth; /* NULL if the op has no reference, so that any value is right */
     void *context;
 } sb_op_callbacks;
 

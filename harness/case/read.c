@@ -67,8 +67,7 @@ static void report_op(sb_reader *r, const cJSON *node) {
     sb_read_word(r, node, "op", names);
     if (cJSON_IsString(node) && r->errors->count > before) {
         char **text = &r->errors->items[before].text;
-        char *longer =
-            sb_format("%s (an op of your own needs the --plugin that defines it)", *text);
+        char *longer = sb_format("%s" SB_UNKNOWN_OP_HINT, *text);
         free(*text);
         *text = longer;
     }

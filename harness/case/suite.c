@@ -67,9 +67,13 @@ static void load_file(sb_loader *l, const char *path, bool regular) {
     l->folder = regular ? dirname(copy) : "."; /* a pipe has no folder */
     sb_input_errors errors = {0};
     cJSON *root = sb_json_scan(path, SB_MAX_CASE_FILE_BYTES, &errors);
+    cJSON *plugins = cJSON_DetachItemViaPointer(root, sb_json_member(root, "plugins"));
     cJSON *object = root != NULL ? first_case(root, &errors) : NULL;
     suite->empty[suite->file_count - 1] = object == NULL;
-    sb_loader_take(l, object, &errors);
+    if (sb_loader_get_ops(l, object, plugins, &errors)) {
+        sb_loader_take(l, object, &errors);
+    }
+    cJSON_Delete(plugins);
     sb_loader_add_errors(l, &errors);
     cJSON_Delete(root);
     free(copy);

@@ -24,6 +24,10 @@ typedef struct {
 typedef struct {
     uint64_t default_seed; /* for cases that state none */
     uint32_t require;      /* promises to add to each case's */
+    /* Optional. Registers the ops of a plugin that a file names, or with NULL those of the user's
+     * own plugins. It is called only for a file with an unknown op, and reports its own errors. */
+    bool (*define)(void *context, const char *plugin);
+    void *context;
     sb_entry *entries;
     size_t count;
     char **files;

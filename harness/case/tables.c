@@ -36,6 +36,9 @@ static void describe_op(cJSON *entry, const sb_op *op) {
             sb_set_string(brought_by, tensor->name, tensor->brought_by);
         }
     }
+    if (sb_is_user_op(op)) {
+        set_words(entry, "sizes", op->sizes);
+    }
     cJSON *params = sb_object_at(entry, "params");
     cJSON *later = sb_array_at(entry, "later");
     for (const sb_param_info *param = op->params; param->name != NULL; param++) {

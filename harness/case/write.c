@@ -67,6 +67,18 @@ void sb_text_add_sizes(sb_text *text, const sb_spec *spec) {
     put(text, "}");
 }
 
+void sb_text_add_extent(sb_text *text, const sb_spec *spec) {
+    if (!sb_is_user_op(spec->op)) {
+        put(text, "shape ");
+        sb_text_add_list(text, spec->shape, spec->rank);
+        return;
+    }
+    put(text, spec->rank > 0 ? "sizes" : "no sizes");
+    for (int d = 0; d < spec->rank; d++) {
+        sb_text_add(text, "%s %s=%" PRId64, d > 0 ? "," : "", spec->op->sizes[d], spec->shape[d]);
+    }
+}
+
 /* Whether `value`, stored in the array's dtype, has the bits of this element. */
 static bool stores_as(const sb_array *array, int64_t index, double value) {
     union {

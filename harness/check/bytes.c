@@ -21,8 +21,8 @@ void sb_report_variation(sb_job *job, const sb_outcome *outcome, const sb_fixtur
         }
         sb_text context = {0};
         if (related != NULL) {
-            sb_text_add(&context, "with real-valued inputs of shape ");
-            sb_text_add_list(&context, related->c.spec.shape, related->c.spec.rank);
+            sb_text_add(&context, "with real-valued inputs of ");
+            sb_text_add_extent(&context, &related->c.spec);
             sb_text_add(&context, ", ");
         }
         int64_t differing = outcome->runs - outcome->distinct[0].runs;

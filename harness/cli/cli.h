@@ -24,6 +24,7 @@ enum {
     SB_IMPORT_OPTIONS = 1 << 14,
     SB_COMPARE_OPTIONS = 1 << 15,
     SB_LEDGER_OPTIONS = 1 << 16,
+    SB_PLUGIN_OPTIONS = 1 << 20,
 };
 
 /* Reads the arguments that follow the command's name. False on bad usage. */

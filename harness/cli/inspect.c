@@ -41,15 +41,17 @@ static void list_kernels(const sb_session *session) {
 }
 
 sb_exit sb_list_command(const sb_settings *settings) {
+    sb_session session = {.settings = settings};
     if (settings->list_ops) {
-        for (const sb_op *const *op = sb_ops(); *op != NULL; op++) {
+        sb_exit exit = sb_session_define_ops(&session);
+        for (const sb_op *const *op = sb_ops(); exit == SB_EXIT_OK && *op != NULL; op++) {
             if (op_is_chosen(settings, (*op)->name)) {
                 puts((*op)->name);
             }
         }
-        return SB_EXIT_OK;
+        sb_session_close(&session);
+        return exit;
     }
-    sb_session session = {.settings = settings};
     sb_exit exit = settings->list_kernels ? SB_EXIT_OK : sb_session_load(&session, "cases");
     exit = exit == SB_EXIT_OK ? sb_session_open(&session) : exit;
     for (size_t i = 0; exit == SB_EXIT_OK && i < session.chosen_count; i++) {
@@ -67,11 +69,12 @@ sb_exit sb_list_command(const sb_settings *settings) {
     return exit;
 }
 
-static void describe_tensor(const sb_tensor_info *tensor) {
+/* A user's op gives its dtypes in the tensors' descriptions. */
+static void describe_tensor(const sb_op *op, const sb_tensor_info *tensor) {
     static const char *const roles[] = {"input", "saved", "output", "optional output"};
     static const char *const contents[] = {"", "f32, or f64 in an f64 case; ", "i64; ", "u8; "};
-    printf("  %-12s %-16s %s%s", tensor->name, roles[tensor->role], contents[tensor->content],
-           tensor->doc);
+    sb_print(stdout, "  %-12s %-16s %s%s", tensor->name, roles[tensor->role],
+             contents[sb_is_user_op(op) ? SB_DATA : tensor->content], tensor->doc);
     if (tensor->independent_of != NULL) {
         printf("; must not depend on %s", tensor->independent_of);
     }
@@ -80,15 +83,15 @@ static void describe_tensor(const sb_tensor_info *tensor) {
 
 static void print_words(const char *label, const char *const *words) {
     for (size_t i = 0; words != NULL && words[i] != NULL; i++) {
-        printf("%s%s", i ? ", " : label, words[i]);
+        sb_print(stdout, "%s%s", i ? ", " : label, words[i]);
     }
 }
 
 static void describe_param(const sb_param_info *param) {
     printf("  %-18s %s", param->name, param->doc);
     print_words("; one of ", param->words);
-    printf("; %s%s", param->default_doc ? "default " : "required",
-           param->default_doc ? param->default_doc : "");
+    sb_print(stdout, "; %s%s", param->default_doc ? "default " : "required",
+             param->default_doc ? param->default_doc : "");
     print_words("; also written ", param->aliases);
     puts("");
 }
@@ -97,20 +100,25 @@ static void suggest_op(const char *name) {
     const char **names = sb_op_words();
     sb_input_errors mistakes = {0};
     sb_unknown_word(&mistakes, 0, "op", name, names);
-    sb_print(stderr, "samebits describe: %s\n", mistakes.items[0].text);
+    sb_print(stderr, "samebits describe: %s" SB_UNKNOWN_OP_HINT "\n", mistakes.items[0].text);
     sb_input_errors_free(&mistakes);
     free(names);
 }
 
-sb_exit sb_describe_command(const sb_settings *settings) {
-    const sb_op *op = sb_op_named(settings->paths->child->valuestring);
+static sb_exit describe(const char *name) {
+    const sb_op *op = sb_op_named(name);
     if (op == NULL) {
-        suggest_op(settings->paths->child->valuestring);
+        suggest_op(name);
         return SB_EXIT_USAGE;
     }
-    printf("%s\n%s\n\nTensors, in the order that kernels get them:\n", op->name, op->doc);
+    sb_print(stdout, "%s\n%s\n", op->name, op->doc);
+    if (sb_is_user_op(op)) {
+        print_words("\nSizes: ", op->sizes);
+        printf("\nDefinition: %s\n", op->definition);
+    }
+    puts("\nTensors, in the order that kernels get them:");
     for (const sb_tensor_info *tensor = op->tensors; tensor->name != NULL; tensor++) {
-        describe_tensor(tensor);
+        describe_tensor(op, tensor);
     }
     if (op->forward != NULL) {
         printf("Saved tensors are the outputs of %s, from the cpu backend.\n", op->forward->name);
@@ -120,6 +128,14 @@ sb_exit sb_describe_command(const sb_settings *settings) {
         describe_param(param);
     }
     return SB_EXIT_OK;
+}
+
+sb_exit sb_describe_command(const sb_settings *settings) {
+    sb_session session = {.settings = settings};
+    sb_exit exit = sb_session_define_ops(&session);
+    exit = exit == SB_EXIT_OK ? describe(settings->paths->child->valuestring) : exit;
+    sb_session_close(&session);
+    return exit;
 }
 
 sb_exit sb_doctor_command(const sb_settings *settings) {

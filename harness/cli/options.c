@@ -41,8 +41,8 @@ typedef struct {
 static const option options[] = {
     {"--backend", "NAME,...", SB_BACKEND_OPTIONS, COMMA_LIST, FIELD(backends),
      "cpu, cuda, cudnn, opencl (default: those available), specimen, specimen_cuda"},
-    {"--plugin", "FILE", SB_BACKEND_OPTIONS, LIST, FIELD(plugins),
-     "a backend of your own, .so or .py; repeatable; with no --backend, only plugins run"},
+    {"--plugin", "FILE", SB_BACKEND_OPTIONS | SB_PLUGIN_OPTIONS, LIST, FIELD(plugins),
+     "your kernels and ops, .so or .py; repeatable; with no --backend, only plugins run"},
     {"--library", "NAME=DIR", SB_BACKEND_OPTIONS, INSTALL, FIELD(installs),
      "the install of a vendor's library to load"},
     {"--cudnn", "DIR", SB_BACKEND_OPTIONS, CUDNN_INSTALL, FIELD(installs),

@@ -28,6 +28,7 @@ sb_exit sb_run_command(const sb_settings *settings) {
     exit = exit == SB_EXIT_OK ? sb_session_load(&session, "cases") : exit;
     exit = exit == SB_EXIT_OK ? sb_session_open(&session) : exit;
     if (exit == SB_EXIT_OK) {
+        sb_rest_definers(session.definers);
         sb_session_run(&session);
         exit = report_on(&session, &baseline);
     }

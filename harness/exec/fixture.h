@@ -82,4 +82,13 @@ static inline sb_status sb_no_memory(sb_message *why, const char *what) {
     return sb_say(why, SB_OUT_OF_MEMORY, "out of host memory for %s", what);
 }
 
+/* For an evaluation that failed. A fault in a user's reference leaves the job unjudged, since it is
+ * not the kernel's. */
+static inline sb_status sb_no_truth(const sb_spec *spec, sb_message *why) {
+    const sb_message *failure = spec->op->failure;
+    return failure != NULL && failure->text[0] != '\0'
+               ? sb_say(why, SB_UNSUPPORTED, "%s", failure->text)
+               : sb_no_memory(why, "the reference");
+}
+
 #endif

@@ -4,7 +4,7 @@
 
 static sb_status evaluate_whole(sb_eval *eval, sb_message *why) {
     sb_status status = sb_need_host_memory(sb_truth_bytes(eval->spec), "the reference", why);
-    return status != SB_OK || sb_evaluate(eval) ? status : sb_no_memory(why, "the reference");
+    return status != SB_OK || sb_evaluate(eval) ? status : sb_no_truth(eval->spec, why);
 }
 
 /* For a large case. Half of the free memory is left for the kernels and the related cases. */

@@ -1,5 +1,6 @@
 #include "harness/exec/module.h"
 
+#include "harness/case/case.h"
 #include "harness/result/backends.h"
 #include "reference/op.h"
 
@@ -19,20 +20,16 @@ void *sb_load_symbol(const char *path, const char *symbol, sb_message *why) {
     return address;
 }
 
-static struct {
-    sb_python_loader *load;
-    const char *tables;
-} python;
+static sb_python_loader *python_loader;
 
-void sb_set_python_loader(sb_python_loader *loader, const char *tables) {
-    python.load = loader;
-    python.tables = tables;
+void sb_set_python_loader(sb_python_loader *loader) {
+    python_loader = loader;
 }
 
 static const sb_backend *find_backend(const char *path, sb_message *why) {
-    char *file = python.load ? sb_python_plugin_file(path) : NULL;
+    char *file = python_loader ? sb_python_plugin_file(path) : NULL;
     if (file != NULL) {
-        const sb_backend *api = python.load(file, python.tables, why);
+        const sb_backend *api = python_loader(file, why);
         free(file);
         return api;
     }
@@ -66,7 +63,8 @@ static sb_status check_kernel(const sb_impls *all, size_t index, sb_message *why
     const sb_impl *impl = &all->items[index];
     if (sb_op_named(impl->op) == NULL) {
         return sb_say(why, SB_ERROR,
-                      "%s is for the unknown op \"%s\"; `samebits list --ops` names the ops",
+                      "%s is for the unknown op \"%s\"; `samebits list --ops` names the "
+                      "ops" SB_UNKNOWN_OP_HINT,
                       impl->name, impl->op);
     }
     if (!sb_is_name(impl->kernel.variant, SB_NAME_CHARACTERS ".+=")) {

@@ -9,11 +9,10 @@
 /* The address of `symbol` in the library at `path`, which stays loaded; or NULL. */
 void *sb_load_symbol(const char *path, const char *symbol, sb_message *why);
 
-/* Gives the backend for a Python plugin, or NULL. `tables` is the text that the loader was set
- * with, which describes the ops and dtypes. */
-typedef const sb_backend *sb_python_loader(const char *file, const char *tables, sb_message *why);
+/* Gives the backend for a Python plugin, or NULL. */
+typedef const sb_backend *sb_python_loader(const char *file, sb_message *why);
 /* Only a worker that runs inside Python has a loader: see kernels/python/entry.c. */
-void sb_set_python_loader(sb_python_loader *loader, const char *tables);
+void sb_set_python_loader(sb_python_loader *loader);
 
 /* Sets module->api, and appends {"op", "variant"} to `kernels` for each kernel on offer. */
 bool sb_module_load(sb_module *module, const char *path, cJSON *kernels, sb_message *why);

@@ -107,7 +107,7 @@ static bool add_parts(sb_fixture *fixture) {
 
 sb_status sb_sample_truth(sb_fixture *fixture, sb_message *why) {
     if (!sb_sampled_start(&fixture->eval) || !add_parts(fixture)) {
-        return sb_no_memory(why, "the reference");
+        return sb_no_truth(&fixture->c.spec, why);
     }
     sb_sampled_finish(&fixture->eval);
     return SB_OK;

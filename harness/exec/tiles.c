@@ -184,7 +184,7 @@ sb_status sb_judge_tiles(sb_fixture *fixture, const sb_large_outputs *outputs, s
     sb_status status = fixture->tiling.count > 0 ? SB_OK : choose_tiles(fixture, why);
     sb_kept_tiles kept;
     if (status == SB_OK && !(find_kept(fixture, outputs, &kept) && sb_keep_tiles(fixture, &kept))) {
-        status = sb_no_memory(why, "the reference");
+        status = sb_no_truth(&fixture->c.spec, why);
     }
     sb_fixture_stop_clock(fixture, false);
     return status;

@@ -21,7 +21,11 @@
  *   {"alive": true}          sets that clock back to zero
  *   {"no_memory": TEXT}      the job under way, or else the next one, cannot have its memory
  *   {"facts": {KEY: VALUE}}  adds to the facts of "ready"
- *   {"warning": TEXT}        for the user */
+ *   {"warning": TEXT}        for the user
+ *
+ * If the setup has "definitions": true, Python only describes its plugins' ops. After any phases it
+ * says {"ops": [DESCRIPTOR]} or {"error": TEXT}, and then answers the questions of
+ * harness/case/defined.h. */
 #ifndef SB_RESULT_PROTOCOL_H
 #define SB_RESULT_PROTOCOL_H
 

@@ -12,11 +12,22 @@ typedef struct {
     bool any_ready; /* among those under test */
 } account;
 
+/* A Python plugin with no kernel is there only for the ops that it defines. */
+static bool only_defines(const cJSON *backend) {
+    char *file = sb_python_plugin_file(sb_get_string(backend, "plugin"));
+    bool python = file != NULL;
+    free(file);
+    return python && cJSON_GetArraySize(sb_get(backend, "kernels")) == 0;
+}
+
 static bool is_named(const sb_session *session, const cJSON *backend) {
     const char *name = sb_get_string(backend, "name");
-    return sb_get_flag(backend, "chosen") && (sb_get(backend, "plugin") != NULL ||
-                                              sb_get(session->settings->installs, name) != NULL ||
-                                              sb_strings_hold(session->settings->backends, name));
+    bool named_plugin =
+        sb_strings_hold(session->settings->plugins, sb_get_string(backend, "plugin")) &&
+        !only_defines(backend);
+    return sb_get_flag(backend, "chosen") &&
+           (named_plugin || sb_get(session->settings->installs, name) != NULL ||
+            sb_strings_hold(session->settings->backends, name));
 }
 
 static bool is_under_test(const account *a, const cJSON *backend) {
@@ -80,6 +91,13 @@ static void enter_result(account *a, const sb_entry *entry, const sb_result *res
     credit_globs(a, "--kernel", a->session->settings->kernels, result->kernel);
 }
 
+/* With no path and no filter, the user asks about every kernel of their plugins. */
+static bool awaits_a_case_file(const sb_session *session, const char *op_name) {
+    const sb_op *op = sb_op_named(op_name);
+    return session->shipped && session->settings->ops == NULL &&
+           session->settings->filters == NULL && (op == NULL || sb_is_user_op(op));
+}
+
 /* Enters the user's kernels that --kernel allows, because one that its plugin offers for no case
  * has no result. With an `op`, only those for it are entered, and as `asked`. Returns whether the
  * backend has any kernel for the op. */
@@ -98,6 +116,11 @@ static bool enter_catalogue(account *a, const cJSON *backend, const char *op) {
             sb_ledger_line *line = sb_ledger_kernel(a->ledger, name, sb_get_string(kernel, "op"));
             line->own = true;
             line->asked |= op != NULL;
+            if (op == NULL && awaits_a_case_file(a->session, line->op)) {
+                line->asked = true;
+                sb_assign(&line->reason,
+                          "no shipped case is for an op of your own; name a case file");
+            }
         }
         free(name);
     }
@@ -168,7 +191,8 @@ static fate enter_backends(account *a, const sb_entry *entry, const sb_results *
     fate best = is_judged_as_given(a, results) ? JUDGED : LEFT_OUT;
     const cJSON *backend;
     cJSON_ArrayForEach(backend, backends_of(a)) {
-        if (!sb_get_flag(backend, "chosen") || !sb_get_is(backend, "state", "ready")) {
+        if (!sb_get_flag(backend, "chosen") || !sb_get_is(backend, "state", "ready") ||
+            (a->any_named && only_defines(backend))) {
             continue;
         }
         sb_text why = {0};

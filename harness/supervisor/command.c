@@ -122,6 +122,7 @@ bool sb_worker_command(sb_strings *command, const cJSON *setup, sb_message *why)
     sb_strings_add(command, program ? program : sb_program_link);
     free(program);
     if (python) {
+        sb_strings_add(command, sb_get_flag(setup, "definitions") ? "define" : "work");
         add_python_plugins(command, setup);
     } else {
         sb_strings_add(command, "worker");

@@ -2,6 +2,7 @@ harness_sources += files(
   'account.c',
   'choose.c',
   'command.c',
+  'definer.c',
   'devices.c',
   'ending.c',
   'environment.c',

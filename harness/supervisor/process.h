@@ -10,6 +10,8 @@ typedef struct {
 } sb_process;
 
 enum { SB_PATIENCE = 10 }; /* the seconds that a worker gets to end by itself */
+/* --timeout cuts a plugin's first loading, but importing a framework takes seconds. */
+enum { SB_LEAST_TIME_FOR_IMPORTS = 20 };
 
 /* Starts a worker for this pool, and sends it the pool's setup. */
 bool sb_process_start(sb_process *process, const sb_worker_pool *pool, sb_message *why);

@@ -18,7 +18,9 @@ static void add_options(sb_text *text, const char *option, const cJSON *values) 
     }
 }
 
-static void add_backend(sb_text *text, const sb_session *session, const char *kernel) {
+static void add_backend(sb_text *text, const sb_session *session, const sb_op *op,
+                        const char *kernel) {
+    const char *definition = sb_defining_plugin(session->definers, op);
     const cJSON *backend;
     cJSON_ArrayForEach(backend, sb_get(session->environment, "backends")) {
         const char *name = sb_get_string(backend, "name");
@@ -26,6 +28,9 @@ static void add_backend(sb_text *text, const sb_session *session, const char *ke
             bool is_plugin = sb_get(backend, "plugin") != NULL;
             add_option(text, is_plugin ? "--plugin" : "--backend",
                        is_plugin ? sb_get_string(backend, "plugin") : name);
+            if (definition != NULL && sb_get_is(backend, "plugin", definition)) {
+                definition = NULL;
+            }
             const cJSON *install = sb_install_for(session->settings->installs, backend);
             if (install != NULL) {
                 char *both = sb_format("%s=%s", install->string, install->valuestring);
@@ -33,6 +38,9 @@ static void add_backend(sb_text *text, const sb_session *session, const char *ke
                 free(both);
             }
         }
+    }
+    if (definition != NULL) {
+        add_option(text, "--plugin", definition);
     }
     add_option(text, "--kernel", kernel);
 }
@@ -60,7 +68,7 @@ static void add_run_of_op(sb_text *text, const sb_session *session, const sb_ent
     const sb_settings *settings = session->settings;
     sb_text_add(text, "samebits run --jobs 1 --tier %s --op %s", sb_tier_name(settings->tier),
                 entry->op->name);
-    add_backend(text, session, result->kernel);
+    add_backend(text, session, entry->op, result->kernel);
     add_settings(text, settings, result, true);
     if (settings->paths != NULL) {
         sb_text_add(text, " --");
@@ -87,7 +95,7 @@ char *sb_reproduce_line(const sb_session *session, const sb_entry *entry, const 
     bool like_an_option = entry->name[0] == '-' || (!session->shipped && entry->file[0] == '-');
     sb_text_add(&text, "samebits triage%s%s", like_an_option ? "" : " ",
                 like_an_option ? "" : sb_text_view(&operands));
-    add_backend(&text, session, result->kernel);
+    add_backend(&text, session, entry->op, result->kernel);
     add_settings(&text, session->settings, result, !entry->own_seed);
     if (result->findings.count > 0 && result->findings.items[0]->kind == SB_TIMEOUT) {
         sb_text_add(&text, " --timeout %g", session->settings->timeout);

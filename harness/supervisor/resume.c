@@ -319,14 +319,15 @@ static void warn_of_earlier_run(sb_session *session, const cJSON *environment) {
 
 bool sb_watch_sources(sb_session *session, sb_message *why) {
     const sb_settings *settings = session->settings;
-    if ((settings->journal == NULL && settings->shard_count == 0) || settings->plugins == NULL) {
+    const cJSON *plugins = sb_get(session->setup, "plugins");
+    if ((settings->journal == NULL && settings->shard_count == 0) || plugins == NULL) {
         return true;
     }
     session->pool.sources = session->sources = sb_sources_open();
     if (session->sources == NULL) {
         sb_say(why, SB_ERROR, "cannot keep track of the plugins' files: %s", strerror(errno));
     } else if (settings->shard_count > 0) {
-        session->sources->named = sb_named_code_open(settings->plugins);
+        session->sources->named = sb_named_code_open(plugins);
     }
     return session->sources != NULL;
 }

@@ -5,8 +5,6 @@
 
 /* Starting up and making a case's inputs are no kernel's doing, so --timeout does not cut them. */
 static const double LEAST_TIME_OUTSIDE_JOBS = 300;
-/* It does cut a plugin's first loading, but importing a framework takes seconds. */
-static const double LEAST_TIME_FOR_IMPORTS = 20;
 static const double SHORTEST_SUSPENSION = 1;
 static const double QUICK_REQUEST = 2e-3;
 
@@ -34,7 +32,7 @@ static bool is_busy(const sb_worker *worker) {
 static double time_limit(const sb_worker_pool *pool, const sb_worker *worker) {
     double least = worker->kernel != NULL ? 0 : LEAST_TIME_OUTSIDE_JOBS;
     if (worker->in_plugin) {
-        least = sb_has_python_plugin(pool->setup) ? LEAST_TIME_FOR_IMPORTS : 0;
+        least = sb_has_python_plugin(pool->setup) ? SB_LEAST_TIME_FOR_IMPORTS : 0;
     }
     return pool->timeout < least ? least : pool->timeout;
 }

@@ -16,6 +16,47 @@ static void add_all(sb_strings *list, const cJSON *texts) {
     }
 }
 
+static bool define_ops(sb_session *session, const cJSON *plugins) {
+    sb_message why;
+    bool ok = sb_define_ops(&session->definers, plugins, session->settings->timeout, &why);
+    if (!ok) {
+        sb_print_line(stderr, "samebits: %s", why.text);
+    }
+    return ok;
+}
+
+sb_exit sb_session_define_ops(sb_session *session) {
+    bool ok = session->asked_plugins || define_ops(session, session->settings->plugins);
+    session->asked_plugins = true;
+    return ok ? SB_EXIT_OK : SB_EXIT_USAGE;
+}
+
+static bool names_plugin(const cJSON *plugins, const char *file) {
+    const cJSON *plugin = plugins != NULL ? plugins->child : NULL;
+    while (plugin != NULL && !sb_is_same_file(plugin->valuestring, file)) {
+        plugin = plugin->next;
+    }
+    return plugin != NULL;
+}
+
+static bool define_for_cases(void *context, const char *plugin) {
+    sb_session *session = context;
+    if (plugin == NULL) {
+        return sb_session_define_ops(session) == SB_EXIT_OK;
+    }
+    if (names_plugin(session->settings->plugins, plugin) ||
+        names_plugin(session->case_plugins, plugin)) {
+        return true;
+    }
+    sb_print_line(stderr, "samebits: running the plugin %s, which a case file names", plugin);
+    session->case_plugins = session->case_plugins ? session->case_plugins : cJSON_CreateArray();
+    sb_append_string(session->case_plugins, plugin);
+    cJSON *alone = cJSON_CreateStringArray(&plugin, 1);
+    bool ok = define_ops(session, alone);
+    cJSON_Delete(alone);
+    return ok;
+}
+
 static void load_rules(sb_session *session, sb_text *errors) {
     char *folder = sb_data_path("cases/known");
     sb_text pattern = {0};
@@ -61,7 +102,7 @@ static void keep_outputs_off_cases(const sb_session *session, sb_text *errors) {
     }
 }
 
-static void load_cases(sb_session *session, const char *shipped, sb_text *errors) {
+static bool load_cases(sb_session *session, const char *shipped, sb_text *errors) {
     sb_strings paths = {0};
     add_all(&paths, session->settings->paths);
     session->shipped = paths.count == 0;
@@ -71,6 +112,8 @@ static void load_cases(sb_session *session, const char *shipped, sb_text *errors
     }
     session->suite.default_seed = session->settings->seed;
     session->suite.require = session->settings->require;
+    session->suite.define = define_for_cases;
+    session->suite.context = session;
     if (paths.count == 0) {
         sb_text_add(errors, "samebits: cannot find the shipped %s; name a file or a folder\n",
                     shipped);
@@ -81,6 +124,7 @@ static void load_cases(sb_session *session, const char *shipped, sb_text *errors
     }
     free(found);
     sb_strings_free(&paths);
+    return session->suite.error_count == 0;
 }
 
 static void begin(sb_session *session) {
@@ -96,11 +140,14 @@ static void begin(sb_session *session) {
 sb_exit sb_session_load(sb_session *session, const char *shipped) {
     begin(session);
     sb_text errors = {0};
-    load_cases(session, shipped, &errors);
+    bool ok = load_cases(session, shipped, &errors);
+    if (session->settings->known != NULL) { /* a rule may name an op that no case does */
+        ok = sb_session_define_ops(session) == SB_EXIT_OK && ok;
+    }
     load_rules(session, &errors);
     malloc_trim(0); /* a large file's tree is far bigger than the cases that are kept */
     fputs(sb_text_view(&errors), stderr);
-    sb_exit exit = errors.length ? SB_EXIT_USAGE : SB_EXIT_OK;
+    sb_exit exit = errors.length || !ok ? SB_EXIT_USAGE : SB_EXIT_OK;
     sb_text_free(&errors);
     if (exit == SB_EXIT_OK) {
         sb_mark_own_cases(session, shipped);
@@ -127,6 +174,10 @@ static cJSON *make_setup(const sb_session *session) {
     }
     if (settings->plugins != NULL) {
         sb_set(setup, "plugins", cJSON_Duplicate(settings->plugins, true));
+    }
+    const cJSON *plugin;
+    cJSON_ArrayForEach(plugin, session->case_plugins) {
+        sb_append_string(sb_array_at(setup, "plugins"), plugin->valuestring);
     }
     if (settings->installs != NULL) {
         sb_set(setup, "installs", cJSON_Duplicate(settings->installs, true));
@@ -295,6 +346,8 @@ void sb_session_close(sb_session *session) {
     sb_sources_close(session->sources);
     sb_known_free(&session->known);
     sb_suite_free(&session->suite);
+    sb_close_definers(session->definers);
+    cJSON_Delete(session->case_plugins);
     free(session->chosen);
     sb_request_free(session->base_request);
     sb_strings_free(&session->own_backends);

@@ -12,6 +12,7 @@
 #include "harness/result/ledger.h"
 #include "harness/result/report.h"
 #include "harness/result/rules.h"
+#include "harness/supervisor/definer.h"
 #include "harness/supervisor/settings.h"
 #include "harness/supervisor/standby.h"
 #include "harness/supervisor/worker_pool.h"
@@ -30,6 +31,9 @@ typedef struct {
     bool specimens_by_default; /* with no backend named, run those that `run` leaves out */
     bool expects_failures;     /* so it pays to keep workers on `standby` */
 
+    sb_definer *definers;
+    bool asked_plugins;  /* for the ops that they define */
+    cJSON *case_plugins; /* those that were loaded because a case file names them; or NULL */
     sb_suite suite;
     bool shipped;   /* the suite is the shipped one */
     size_t *chosen; /* places in the suite */
@@ -64,6 +68,8 @@ typedef struct {
 
 /* With no paths in the settings, loads the shipped data of this name, such as "cases". */
 sb_exit sb_session_load(sb_session *session, const char *shipped);
+/* Registers the ops that the user's plugins define. Loading does so only if it needs them. */
+sb_exit sb_session_define_ops(sb_session *session);
 sb_exit sb_session_open(sb_session *session);
 void sb_session_run(sb_session *session);
 void sb_session_close(sb_session *session);

@@ -26,12 +26,25 @@ typedef struct {
     const char *on, *because;
 } verdict;
 
+/* A user's op has no `cpu` kernel, so only another of their kernels can vouch for the reference. */
+static verdict blame_on_user_op(const sb_triage *triage) {
+    SB_EACH(const sb_result *, result, triage->results) {
+        if (result->status == SB_PASS && sb_result_was_run(result)) {
+            return (verdict){"kernel", "another kernel agrees with the op's reference"};
+        }
+    }
+    return (verdict){"undecided", "no kernel passed, so nothing vouches for the op's reference"};
+}
+
 static verdict blame_for(const sb_triage *triage, const char *kernel) {
     backend_state cpu = state_of(triage, "cpu");
     backend_state cuda = state_of(triage, "cuda");
     if (sb_same_backend(kernel, "reference")) {
         return (verdict){"undecided", "the case's expected values and the reference disagree; "
                                       "check that the case means the op as `describe` defines it"};
+    }
+    if (sb_is_user_op(triage->c.spec.op)) {
+        return blame_on_user_op(triage);
     }
     if (cpu == FAULTY) {
         return (verdict){"samebits", "its own cpu backend fails here, so the fault may lie in the "

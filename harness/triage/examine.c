@@ -206,7 +206,8 @@ void sb_triage_examine(sb_triage *triage) {
     look_at_element(triage);
     sb_array_at(triage->notes, "witnesses");
     bool narrowed = settings->backends || settings->plugins || settings->kernels;
-    if (narrowed && !settings->no_witnesses && !sb_interrupted()) {
+    bool has_witnesses = !sb_is_user_op(triage->c.spec.op);
+    if (narrowed && has_witnesses && !settings->no_witnesses && !sb_interrupted()) {
         run_witnesses(triage);
     }
     if (triage->exclusive) {

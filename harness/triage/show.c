@@ -156,9 +156,8 @@ void sb_show_smallest(FILE *out, const sb_triage *triage) {
         return;
     }
     sb_text shape = {0};
-    sb_text_add_list(&shape, c.spec.shape, c.spec.rank);
-    sb_print(out,
-             "\nsmallest case for %s: shape %s, %" PRId64 " elements (as written: %" PRId64 ")\n",
+    sb_text_add_extent(&shape, &c.spec);
+    sb_print(out, "\nsmallest case for %s: %s, %" PRId64 " elements (as written: %" PRId64 ")\n",
              triage->lead->kernel, sb_text_view(&shape), sb_element_count(c.spec.tensors),
              sb_element_count(triage->c.spec.tensors));
     sb_print(out, "  %" PRId64 " candidates in %.2g s; stopped: %s\n", shrunk->candidates,
@@ -187,8 +186,9 @@ static void show_run_command(FILE *out, const sb_triage *triage) {
     sb_session session = triage->session;
     session.settings = &settings;
     session.shipped = true;
-    char *line =
-        sb_reproduce_line(&session, &(sb_entry){.name = file, .own_seed = true}, triage->lead);
+    char *line = sb_reproduce_line(
+        &session, &(sb_entry){.name = file, .op = triage->entry->op, .own_seed = true},
+        triage->lead);
     sb_text program = {0};
     sb_text_add_shell_word(&program, settings.program);
     sb_print(out, "run it: %s run%s\n", sb_text_view(&program), line + strlen("samebits triage"));

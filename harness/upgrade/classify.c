@@ -91,6 +91,10 @@ static void blame_case(const sb_classifier *c, sb_change *change) {
         sb_decide(change, SB_INCOMPARABLE, "%s",
                   settings_differ(c, "seed") ? "--seed changed, or else the case or its files did"
                                              : "the case, its seed or its files changed");
+        const sb_op *op = sb_op_named(change->new->op);
+        if (op == NULL || sb_is_user_op(op)) {
+            change->detail = "a change to the op's definition changes all its cases";
+        }
     }
 }
 

@@ -60,8 +60,8 @@ __attribute__((format(printf, 2, 3))) static void add_line(sb_text *text, const 
 static void add_header(sb_text *text, const writer *w, const sb_reproducer *account) {
     const cJSON *environment = w->job->request->evidence.environment;
     sb_text facts = {0};
-    sb_text_add(&facts, "%s in %s on shape ", w->spec->op->name, sb_dtype_name(w->spec->dtype));
-    sb_text_add_list(&facts, w->spec->shape, w->spec->rank);
+    sb_text_add(&facts, "%s in %s on ", w->spec->op->name, sb_dtype_name(w->spec->dtype));
+    sb_text_add_extent(&facts, w->spec);
     for (int p = 0; p < w->spec->param_count; p++) {
         sb_text_add(&facts, ", %s ", w->spec->params[p].name);
         sb_text_add_param(&facts, w->spec, p);

@@ -1,6 +1,6 @@
 """What samebits runs, with the user's interpreter, as a worker for Python plugins.
 
-usage: worker.py LIBRARY PROGRAM [GIVEN FILE]...
+usage: worker.py LIBRARY PROGRAM work|define [GIVEN FILE]...
 """
 
 import sys
@@ -46,8 +46,9 @@ if __name__ == "__main__":
     # This folder shadows none of the user's imports.
     sys.path = [folder for folder in sys.path if folder != HERE]
     import_own_package()
-    from samebits._bridge.serve import serve
+    from samebits._bridge.serve import define, serve
 
-    library, program, *plugins = sys.argv[1:]
+    library, program, job, *plugins = sys.argv[1:]
     del sys.argv[1:]
-    sys.exit(serve(library, program, dict(zip(plugins[::2], plugins[1::2]))))  # noqa: B905
+    files = dict(zip(plugins[::2], plugins[1::2]))  # noqa: B905
+    sys.exit(define(library, files) if job == "define" else serve(library, program, files))

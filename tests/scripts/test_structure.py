@@ -19,7 +19,7 @@ WORKER_SIDE = {f"harness/{name}" for name in ["device", "exec", "diagnose", "che
 SUPERVISOR_SIDE = {f"harness/{name}" for name in ["render", "supervisor", "upgrade"]}
 # The headers of reference/ that belong to no one op.
 GENERIC = {"array", "format", "mistakes", "op", "part", "rows", "shape", "window"}
-GENERIC |= {"decisive", "steps", "truth", "whole"}
+GENERIC |= {"decisive", "derived", "steps", "truth", "whole"}
 
 
 def sources(*folders):
@@ -83,7 +83,7 @@ def test_no_files_of_the_harness_call_each_other_in_a_circle():
 
 def test_the_harness_names_no_op_outside_the_importer():
     schema = json.loads((ROOT / "reports/case.schema.json").read_text())
-    ops = "|".join(schema["$defs"]["case"]["properties"]["op"]["enum"])
+    ops = "|".join(schema["$defs"]["case"]["properties"]["op"]["examples"])
     # The dropout contract is a check for any op with random bits; dropout_p is PyTorch's parameter.
     name = re.compile(rf"(?<![a-z])(?:{ops})(?![a-z]|.contract|_p\b)")
     named = {

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 VERSION = 1
 MAX_RANK = 8
+MAX_TENSORS = 20  # reference/op.h
 MESSAGE_BYTES = 512
 NOTE_BYTES = 256
 
@@ -32,6 +33,7 @@ PROMISES = ("run_to_run", "batch_invariant", "portable", "wide")
 PRECISION = ("tf32_inputs", "fft", "winograd", "reduced_sums")
 FEATURES = ("mixed_dtypes", "in_place")
 FIRST_LATER_DTYPE = 6
+OUTPUT = 2  # the first role of outputs
 
 
 class Dtype(NamedTuple):
@@ -146,7 +148,7 @@ RUN = CFUNCTYPE(c_int, c_void_p, c_void_p)
 RELEASE = CFUNCTYPE(None, c_void_p)
 OPEN = CFUNCTYPE(c_int, c_void_p, c_void_p)
 LIST = CFUNCTYPE(None, c_void_p, c_void_p)
-LOADER = CFUNCTYPE(c_void_p, c_char_p, c_char_p, c_void_p)  # harness/exec/module.h
+LOADER = CFUNCTYPE(c_void_p, c_char_p, c_void_p)  # harness/exec/module.h
 
 
 class Kernel(Structure):

@@ -58,6 +58,8 @@ class Arrays:
 
 
 class NumpyArrays(Arrays):
+    takes_bf16 = False
+
     def __init__(self) -> None:
         super().__init__()
         self.numpy = importlib.import_module("numpy")
@@ -66,7 +68,7 @@ class NumpyArrays(Arrays):
         row = abi.DTYPES[name]
         if row.in_numpy:
             return self.numpy.dtype(row.npy)
-        if not row.is_fp8:
+        if not row.is_fp8 and not self.takes_bf16:
             raise NotImplementedError(f"NumPy has no {name}")
         try:
             return self.numpy.dtype(getattr(importlib.import_module("ml_dtypes"), row.torch))
@@ -81,6 +83,12 @@ class NumpyArrays(Arrays):
         last = sum((shape[d] - 1) * strides[d] for d in range(len(shape)))
         memory = (ctypes.c_char * (last + geometry.itemsize)).from_address
         return lambda address: ndarray(shape, dtype, memory(address), 0, strides)
+
+
+class MlDtypesArrays(NumpyArrays):
+    """For the kernels of users' ops. Others were written when NumPy plugins got no bf16 case."""
+
+    takes_bf16 = True
 
 
 class TorchArrays(Arrays):
@@ -107,4 +115,9 @@ class TorchArrays(Arrays):
         return lambda address: from_dlpack(export(address))
 
 
-KINDS: dict[str, type[Arrays]] = {"numpy": NumpyArrays, "torch": TorchArrays, "dlpack": Arrays}
+KINDS: dict[str, type[Arrays]] = {
+    "numpy": NumpyArrays,
+    "ml_dtypes": MlDtypesArrays,
+    "torch": TorchArrays,
+    "dlpack": Arrays,
+}

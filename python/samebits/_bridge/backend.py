@@ -6,15 +6,18 @@ import ctypes
 import itertools
 import platform
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from .._op.definition import name_of
 from . import abi
-from .arrays import Arrays, Viewer
+from .arrays import KINDS, Arrays, Viewer
 from .dlpack import Geometry
 from .errors import PluginError, report
 from .misnamed import PLAN_SETTINGS
 from .plugin import Kernel, Plugin, nearest, one_of, some_of
+from .results import Tensors, keep_returned
 
 # A report gives the versions of those that the plugins have imported.
 LIBRARIES = ("numpy", "torch", "triton", "cupy", "jax", "jaxlib")
@@ -59,18 +62,12 @@ def check_amended(plan: Plan, returned: object, read: set[str]) -> None:
             )
 
 
-class Tensors(dict[str, Any]):
-    def __missing__(self, name: str) -> Any:
-        raise KeyError(
-            f"{name!r} is not among {', '.join(self)}; an optional output has to be in PROVIDES"
-        )
-
-
 @dataclass
 class Prepared:
     kernel: Kernel
     params: dict[str, Any]
     viewers: list[tuple[str, int, Viewer]]  # with each tensor's name and place
+    outputs: list[str]
 
 
 def read_params(problem: abi.Problem, op: dict[str, Any], knows: list[str]) -> dict[str, Any]:
@@ -95,6 +92,7 @@ def present_tensors(problem: abi.Problem, op: dict[str, Any]) -> dict[str, int]:
     params = problem.params[: problem.param_count]
     in_use = {p.name.decode() for i, p in enumerate(params) if problem.later_in_use >> i & 1}
     unset = {p.name.decode() for p in params if p.count == 1 and p.ints[0] == 0}
+    unset = set() if "sizes" in op else unset  # a user's op always has all its tensors
     absent = {name for name, param in op["brought_by"].items() if param not in in_use}
     names = [tensor.name.decode() for tensor in problem.tensors[: problem.tensor_count]]
     return {n: i for i, n in enumerate(names) if n not in absent and f"has_{n}" not in unset}
@@ -118,11 +116,18 @@ def copied(params: dict[str, Any]) -> dict[str, Any]:
 class Backend:
     """It owns everything that `struct` points to, so it has to live as long as the worker."""
 
-    def __init__(self, plugin: Plugin, arrays: Arrays, ops: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        plugin: Plugin,
+        arrays: Arrays,
+        ops: dict[str, Any],
+        decorated: Sequence[tuple[str, Kernel]] = (),
+    ) -> None:
         self.plugin = plugin
-        self.arrays = arrays
         self.ops = ops
-        self.kernels = plugin.kernels(ops)
+        self.kernels = plugin.kernels(ops, decorated)
+        kinds = {kernel.arrays for kernel in self.kernels}
+        self.arrays = {kind: arrays if kind is None else KINDS[kind]() for kind in kinds}
         self.prepared: dict[int, Prepared] = {}
         self.serials = itertools.count(1)
         self.setup = abi.Setup()
@@ -147,7 +152,8 @@ class Backend:
             self.setup = abi.Setup.from_buffer_copy(abi.Setup.from_address(address))
             self.record("python", platform.python_version())
             self.record_libraries()
-            self.arrays.open(self.setup.device)
+            for arrays in self.arrays.values():
+                arrays.open(self.setup.device)
         except BaseException as error:
             return report(error, self.plugin.file, why)
         return abi.OK
@@ -165,8 +171,8 @@ class Backend:
     def offer(self, problem: int | None, sink: int) -> None:
         op = abi.Problem.from_address(problem).op if problem else None
         add = abi.Sink.from_address(sink).add
-        for offer in self.offers:
-            if op is None or offer.op == op:
+        for kernel, offer in zip(self.kernels, self.offers):
+            if kernel.listed if op is None else offer.op == op:
                 add(sink, ctypes.addressof(offer), ctypes.sizeof(offer))
 
     def prepare(self, kernel: int, problem: int, plan: int, why: int) -> int:
@@ -212,18 +218,22 @@ class Backend:
         out.generator = abi.GENERATORS.index(generator)
         out.note = abi.encode(str(plan.note), abi.NOTE_BYTES)
         viewers = [
-            (name, places[name], self.arrays.viewer(geometry))
+            (name, places[name], self.arrays[kernel.arrays].viewer(geometry))
             for name, geometry in tensors.items()
             if name in provides or name not in optional
         ]
+        outputs = [
+            name for name, _, _ in viewers if problem.tensors[places[name]].role >= abi.OUTPUT
+        ]
         out.state = next(self.serials)
-        self.prepared[out.state] = Prepared(kernel, params, viewers)
+        self.prepared[out.state] = Prepared(kernel, params, viewers, outputs)
 
     def run(self, address: int, why: int) -> int:
         try:
             call = abi.Call.from_address(address)
             if self.plugin.device == "cuda":
-                with self.arrays.on_stream(call.stream):
+                kernel = self.prepared[call.plan[0].state].kernel
+                with self.arrays[kernel.arrays].on_stream(call.stream):
                     self.launch(call)
             else:
                 self.launch(call)
@@ -235,7 +245,9 @@ class Backend:
         prepared = self.prepared[call.plan[0].state]
         data = call.data
         tensors = Tensors({name: view(data[place]) for name, place, view in prepared.viewers})
-        prepared.kernel.function(tensors, copied(prepared.params))
+        returned = prepared.kernel.function(tensors, copied(prepared.params))
+        if returned is not None:
+            keep_returned(name_of(prepared.kernel.function), returned, tensors, prepared.outputs)
 
     def release(self, plan: int) -> None:
         del self.prepared[abi.Plan.from_address(plan).state]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import importlib.util
 import math
 from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from . import abi
@@ -169,13 +171,26 @@ class Array:
     @property
     def __array_interface__(self) -> dict[str, Any]:
         """For NumPy before 2.2, whose from_dlpack gives read-only arrays."""
-        dtype = abi.DTYPES[self.dtype]
-        if self._device[0] != CPU or not dtype.in_numpy:
+        if self._device[0] != CPU or not abi.DTYPES[self.dtype].in_numpy:
             raise AttributeError("__array_interface__")
+        return self._interface()
+
+    def _interface(self) -> dict[str, Any]:
         return {
             "version": 3,
-            "typestr": dtype.npy,
+            "typestr": abi.DTYPES[self.dtype].npy,
             "shape": self.shape,
             "strides": self._geometry.byte_strides,
             "data": (self.address, False),
         }
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """A dtype that NumPy lacks comes from ml_dtypes. Without that, elements are raw bytes."""
+        if self._device[0] != CPU:
+            raise TypeError("NumPy cannot view a GPU's memory; use your framework's from_dlpack")
+        numpy = importlib.import_module("numpy")
+        view = numpy.asarray(SimpleNamespace(__array_interface__=self._interface()))
+        if not abi.DTYPES[self.dtype].in_numpy and importlib.util.find_spec("ml_dtypes"):
+            ml_dtypes = importlib.import_module("ml_dtypes")
+            view = view.view(getattr(ml_dtypes, abi.DTYPES[self.dtype].torch))
+        return view.astype(view.dtype if dtype is None else dtype, copy=bool(copy))

@@ -9,6 +9,7 @@ from pathlib import Path
 from . import abi
 
 LONGEST_SUMMARY = 280
+PACKAGE = Path(__file__).parents[1]
 printed: set[str] = set()
 
 
@@ -16,21 +17,26 @@ class PluginError(Exception):
     """A mistake in a plugin that needs no traceback to explain."""
 
 
-def describe(error: BaseException, file: str) -> str:
-    """The exception and its traceback, on one line that fits in a message. The first time that
-    this place raises, Python's own traceback goes to standard error as well."""
-    if isinstance(error, PluginError):
-        return str(error)
+def print_once(error: BaseException) -> traceback.StackSummary:
+    """Gives the frames outside samebits. The first time that this place raises, Python's own
+    traceback goes to standard error."""
     start = error.__traceback__
-    while start and Path(start.tb_frame.f_code.co_filename).parent == Path(__file__).parent:
+    while start and Path(start.tb_frame.f_code.co_filename).is_relative_to(PACKAGE):
         start = start.tb_next
-    frames = traceback.extract_tb(start)[::-1]
-    places = [f"{Path(f.filename).name}, line {f.lineno}, in {f.name}" for f in frames]
-    key = f"{type(error)} {places}"
+    frames = traceback.extract_tb(start)
+    key = f"{type(error)} {[(frame.filename, frame.lineno) for frame in frames]}"
     if frames and key not in printed:
         printed.add(key)
         traceback.print_exception(type(error), error, start, file=sys.__stderr__)
+    return frames
 
+
+def describe(error: BaseException, file: str) -> str:
+    """The exception and its traceback, on one line that fits in a message."""
+    if isinstance(error, PluginError):
+        return str(error)
+    frames = print_once(error)[::-1]
+    places = [f"{Path(f.filename).name}, line {f.lineno}, in {f.name}" for f in frames]
     whole = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
     text = abi.encode(whole, LONGEST_SUMMARY).decode()
     text += "..." if len(text) < len(whole) else ""

@@ -7,12 +7,13 @@ import difflib
 import inspect
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .._op import definition
 from . import abi
 from .errors import PluginError
 from .misnamed import attributes_read, names_read, setting_meant
@@ -32,6 +33,8 @@ class Kernel:
     provides: list[str]
     promises: list[str]
     knows: list[str]  # later parameters, later dtypes and features
+    arrays: str | None = None  # if not the plugin's
+    listed: bool = True  # or else it is offered only for a case of its op
 
 
 def one_of(what: str, value: Any, choices: Collection[str]) -> str:
@@ -130,14 +133,20 @@ class Plugin:
         module.__file__ = file
         sys.modules[module.__name__] = module
         self.members = vars(module)
-        exec(compile(tree, file, "exec", dont_inherit=True), self.members)
+        self.defined = definition.Collected()
+        definition.collecting.append(self.defined)
+        try:
+            exec(compile(tree, file, "exec", dont_inherit=True), self.members)
+        finally:
+            definition.collecting.pop()
 
         for name in self.members.keys() - self.read - set(SETTINGS):
             setting = nearest(name, SETTINGS, 0.85) if name.isupper() else None
             if setting is not None and setting not in self.members:
                 raise PluginError(f"{name} is not a setting; did you mean {setting}?")
-        self.arrays = one_of("ARRAYS", self.members.get("ARRAYS", "numpy"), ARRAYS)
         self.device = one_of("DEVICE", self.members.get("DEVICE", "cpu"), abi.DEVICES)
+        usual = "torch" if self.device == "cuda" and self.defined.kernels else "numpy"
+        self.arrays = one_of("ARRAYS", self.members.get("ARRAYS", usual), ARRAYS)
         if (self.arrays, self.device) == ("numpy", "cuda"):
             raise PluginError('DEVICE = "cuda" needs ARRAYS = "torch" or "dlpack"')
         self.prepare = self.members.get("PREPARE")
@@ -197,11 +206,23 @@ class Plugin:
         how = "import it as" if name in self.imported else "call it"
         return f"If it is a helper, {how} _{name}"
 
-    def functions(self, ops: Collection[str]) -> dict[str, Callable[..., object]]:
+    def serves_an_op(self, name: str, ops: dict[str, Any]) -> bool:
+        """Whether this is a part or a helper of a user's op, whatever its name suggests."""
+        value, defined = self.members[name], self.defined
+        parts = [op.reference for op in defined.ops] + [k.function for k in defined.kernels]
+        if isinstance(value, definition.Op) or any(value is part for part in parts):
+            return True
+        if not callable(value) or takes_tensors(value):
+            return False
+        return name in self.used if parts else "sizes" in ops.get(name, {})
+
+    def functions(self, ops: dict[str, Any]) -> dict[str, Callable[..., object]]:
         """Its kernels, by name. Whatever else has a kernel's name is noted in `passed_over`."""
         found = {}
         for name, value in self.members.items():
             is_function = callable(value) and not isinstance(value, type)
+            if self.serves_an_op(name, ops):
+                continue
             if name.partition("__")[0] not in ops:
                 if is_function and not name.startswith("_"):
                     self.check_helper(name, ops)
@@ -230,15 +251,17 @@ class Plugin:
             raise PluginError(f"{setting} names {name!r}, which is not one of its kernels{mend}")
         return table
 
-    def kernels(self, ops: dict[str, Any]) -> list[Kernel]:
+    def kernels(self, ops: dict[str, Any], decorated: Sequence[tuple[str, Kernel]]) -> list[Kernel]:
+        """`decorated` has its kernels of users' ops, each with its function's name."""
         functions = self.functions(ops)
-        if not functions:
+        if not functions and not self.defined.ops and not self.defined.kernels:
             none = "it has no function named OP or OP__VARIANT; `samebits list --ops` names the ops"
             raise PluginError("; ".join([none, *self.passed_over]))
-        self.check_settings(functions)
+        names = [*functions, *(name for name, _ in decorated)]
+        self.check_settings(names)
         provides = self.table("PROVIDES", functions)
-        promises = self.table("PROMISES", functions)
-        knows = self.table("KNOWS", functions)
+        promises = self.table("PROMISES", names)
+        knows = self.table("KNOWS", names)
         dtypes = [name for name, row in abi.DTYPES.items() if row.number >= abi.FIRST_LATER_DTYPE]
         kernels = []
         for name, function in functions.items():
@@ -253,4 +276,9 @@ class Plugin:
                 some_of(f"KNOWS[{name!r}]", knows.get(name, []), later),
             )
             kernels.append(kernel)
+        for name, kernel in decorated:
+            stated = some_of(
+                f"PROMISES[{name!r}]", promises.get(name, kernel.promises), abi.PROMISES
+            )
+            kernels.append(replace(kernel, promises=stated, knows=[*dtypes, *abi.FEATURES]))
         return kernels

@@ -1,0 +1,1 @@
+"""Ops that users define with a reference in Python."""

@@ -1,0 +1,270 @@
+"""Ops that a plugin defines with @samebits.op, on NumPy references."""
+
+import json
+import shlex
+import sys
+import textwrap
+
+import pytest
+
+from tests.cli.test_pages import blocks, commands
+
+ENV = {"SAMEBITS_PYTHON": sys.executable, "OMP_NUM_THREADS": "1"}
+QUICKLY = ["--jobs", "1", "--repeat", "4"]
+HEAD = "import numpy as np\nimport samebits\n"
+NORM = """
+@samebits.op(x="B D", residual="B D", weight="D", batch="B")
+def add_rms_norm(x, residual, weight, eps=1e-6):
+    "Adds, then normalises."
+    h = x + residual
+    return h / np.sqrt((h * h).mean(-1, keepdims=True) + eps) * weight
+"""
+FUSED = """
+@add_rms_norm.kernel("fused", promises=["batch_invariant"])
+def fused(a, b, w, eps):
+    h = a.astype(np.float32) + b
+    return (h * (1 / np.sqrt(np.square(h).mean(-1, keepdims=True) + eps)) * w).astype(a.dtype)
+"""
+DROPS_TAIL = """
+@add_rms_norm.kernel("drops_tail")
+def drops_tail(x, residual, weight, eps):
+    h = x + residual
+    return h / np.sqrt((h * h)[:, :16].sum(-1, keepdims=True) / h.shape[1] + eps) * weight
+"""
+CASE = {"name": "norm", "op": "add_rms_norm", "sizes": {"B": 5, "D": 40}, "params": {"eps": 1e-5}}
+
+
+def plugin_of(sb, *parts, name="ops.py"):
+    return ["--plugin", sb.write(name, HEAD + "".join(map(textwrap.dedent, parts)))]
+
+
+def run(sb, plugin, *cases, code, more=()):
+    return sb.run(sb.cases(*cases or [CASE]), *plugin, *QUICKLY, *more, env=ENV, code=code)
+
+
+def statuses(outcome):
+    return {(r["kernel"].partition("/")[2], r["status"]) for r in outcome.results}
+
+
+def test_a_sweep_passes_an_honest_kernel_and_fails_a_faulty_one(sb):
+    sweep = {"sizes.D": [33, 100], "dtype,layout": [["f32", "column_major"], ["f16", "row_major"]]}
+    case = CASE | {"sweep": sweep, "inputs": {"x": {"mean": 1}}}
+    outcome = run(sb, plugin_of(sb, NORM, FUSED, DROPS_TAIL), case, code=1, more=["--checks=core"])
+    assert len(outcome.results) == 8
+    assert statuses(outcome) == {("fused", "pass"), ("drops_tail", "fail")}
+    sb("report", "report.json", "--html", "r.html", "--markdown", "r.md", "--junit", "r.xml")
+    assert all("add_rms_norm" in (sb.folder / f"r.{e}").read_text() for e in ("html", "md", "xml"))
+
+
+def test_describe_list_check_and_bench_know_the_op(sb):
+    plugin = plugin_of(sb, NORM, FUSED)
+    text = sb("describe", "add_rms_norm", *plugin, env=ENV, code=0).out
+    assert all(part in text for part in ("Adds, then", "Sizes: B, D", "[B, D]", "default 1e-06"))
+    assert sb("list", "--ops", *plugin, env=ENV, code=0).out.endswith("\nadd_rms_norm\n")
+    printed = sb("check", "--print", sb.cases(CASE), *plugin, env=ENV, code=0).out
+    assert json.loads(printed)["sizes"] == CASE["sizes"]
+    assert "ops/fused" in sb("bench", "cases.json", *plugin, env=ENV, code=0).out
+    assert "needs the --plugin that defines it" in sb("check", "cases.json", code=2).err
+
+
+def test_triage_shrinks_every_size_and_its_saved_case_runs_again(sb):
+    plugins = plugin_of(sb, NORM, name="defs.py")
+    plugins += plugin_of(sb, "from defs import add_rms_norm\n", DROPS_TAIL)
+    outcome = sb.reporting("triage", sb.cases(CASE), *plugins, "--out=t", env=ENV, code=1)
+    assert outcome.report["smallest"]["sizes"] == {"B": 1, "D": 17}
+    [line] = [line for line in outcome.out.splitlines() if line.startswith("run it: ")]
+    assert "wrong" in sb(*shlex.split(line)[3:], env=ENV, code=1).out
+
+
+def test_the_digest_follows_what_the_reference_computes(sb):
+    def digest(source, helper="def half(x):\n    return x * HALF\n", half=0.5):
+        plugin = plugin_of(sb, f"HALF = {half}\n", helper, source)
+        return sb("describe", "f", *plugin, env=ENV, code=0).out.split("Definition: ")[1][:32]
+
+    source = '@samebits.op(x="N")\ndef f(x):\n    return half(x) + 1\n'
+    same = (
+        '\n\n@samebits.op(x="N")\ndef f(x: "array"):\n    "Text."\n    return (half(x)  # c\n + 1)'
+    )
+    assert digest(source) == digest(same) == "60afaa82bfcbd7eb79501b1be3b918ba"
+    others = [digest(source.replace("+ 1", "+ 2")), digest(source, half=0.25)]
+    assert len({digest(source), *others, digest(source, "def half(x): return x / HALF\n")}) == 4
+
+
+def test_a_baseline_is_not_compared_across_a_changed_reference(sb):
+    plugin, more = plugin_of(sb, NORM, FUSED), ["--checks=core"]
+    before = run(sb, plugin, code=0, more=more).report
+    sb.write("old.json", before)
+    more += ["--baseline", "old.json"]
+    assert "1 same" in run(sb, plugin, code=0, more=more).out
+    plugin = plugin_of(sb, NORM.replace("h * h", "np.square(h)"), FUSED)
+    assert "the op's definition" in run(sb, plugin, code=1, more=more).out
+
+
+def test_shards_merge_and_a_journal_resumes(sb):
+    plugin, case = plugin_of(sb, NORM, FUSED), CASE | {"sweep": {"sizes.B": [1, 2]}}
+    for shard in (1, 2):
+        more = ["--checks=core", f"--shard={shard}/2", f"--journal={shard}.log"]
+        sb.write(f"{shard}.json", run(sb, plugin, case, code=0, more=more).report)
+    assert len(sb.reporting("merge", "1.json", "2.json", code=0).results) == 2
+    again = run(sb, plugin, case, code=0, more=[*more, "--resume"])
+    assert again.results == json.loads((sb.folder / "2.json").read_text())["results"]
+
+
+FORMS = """
+@samebits.op(x="B D", residual="B D", batch="B")
+def add_into(x, residual):
+    residual += x
+    return residual * 2, residual
+
+@add_into.kernel
+def in_place(x, residual, y):
+    residual += x
+    np.multiply(residual, 2, out=y)
+
+@add_into.kernel
+def leaves_residual(x, residual):
+    return (x + residual) * 2, x + residual
+
+@samebits.op(
+    x="M K",
+    packed=samebits.Tensor("N K/2", dtype="u8"),
+    rows=samebits.Tensor("M", dtype="i32", high="N-1"),
+    batch="M",
+)
+def packed_dot(x, packed, rows, mode="sum"):
+    weight = np.stack([packed & 15, packed >> 4], -1).reshape(len(packed), -1)[rows]
+    total = (x * weight.astype(x.dtype)).sum(-1)
+    return {"total": total / x.shape[1] if mode == "mean" else total, "odd": rows % 2 == 1}
+
+def unpacked(x, packed, rows, mode, low, high):
+    assert rows.dtype == np.int32 and 0 <= rows.min() and rows.max() < len(packed)
+    total = (x[:, low::2] * (packed[rows] & 15) + x[:, high::2] * (packed[rows] >> 4)).sum(-1)
+    return {"odd": rows % 2 == 1, "total": total / (x.shape[1] if mode == "mean" else 1)}
+
+packed_dot.kernel("right")(lambda x, packed, rows, mode: unpacked(x, packed, rows, mode, 0, 1))
+packed_dot.kernel("swapped")(lambda x, packed, rows, mode: unpacked(x, packed, rows, mode, 1, 0))
+
+shapes = {"x": ["N", 3], "s": ""}
+scale = samebits.define_op("scale", lambda x, s: x * s, shapes, outputs={"z": "N 3"})
+scale.kernel("product")(lambda x, s: s * x)
+"""
+
+
+def test_in_place_arguments_packed_weights_indices_and_generated_ops(sb):
+    cases = [
+        {"op": "add_into", "sizes": {"B": 3, "D": 9}},
+        {"op": "packed_dot", "sizes": {"M": 6, "K": 32, "N": 4}, "params": {"mode": "mean"}},
+        {"op": "scale", "sizes": {"N": 7}, "dtypes": {"s": "f16"}},
+    ]
+    outcome = run(sb, plugin_of(sb, FORMS), *cases, code=1)
+    right, wrong = ("in_place", "right", "product"), ("leaves_residual", "swapped")
+    assert statuses(outcome) == {(k, "pass") for k in right} | {(k, "fail") for k in wrong}
+    findings = outcome.result(kernel="ops/leaves_residual")["findings"]
+    assert {finding["tensor"] for finding in findings} == {"new_residual"}
+    odd = cases[1] | {"sizes": {"M": 1, "K": 5, "N": 1}}
+    assert "packed: K/2 is not a whole number" in run(sb, ["--plugin=ops.py"], odd, code=2).err
+
+
+def test_a_c_plugin_implements_an_op_that_a_case_file_names(sb, plugin):
+    defs = plugin_of(sb, '@samebits.op(x="N")\ndef times(x, by=2.0): return x * by', name="a/d.py")
+    case = {"op": "times", "sizes": {"N": 50}, "params": {"by": 3}}
+    own = ["--plugin", plugin("times")]
+    assert statuses(run(sb, own + defs, case, code=0)) == {("plain", "pass")}
+    assert "has no kernel for times" in run(sb, defs, case, code=3).text
+    named = sb.write("a/cases.json", {"plugins": ["d.py"], "cases": [case]})
+    assert "running the plugin a/d.py" in sb("run", named, *own, *QUICKLY, env=ENV, code=0).err
+
+
+def test_an_op_with_no_case_is_not_a_pass(sb):
+    plugin = plugin_of(sb, NORM, FUSED, "def softmax(tensors, params): raise NotImplementedError")
+    outcome = sb("run", *plugin, "--dtype=f64", *QUICKLY, env=ENV, code=3)
+    assert "ops/fused was tested on no case of add_rms_norm" in outcome.text
+
+
+def test_mistakes_of_kernels_name_the_function(sb):
+    kernels = """
+    @add_rms_norm.kernel
+    def nothing(x, residual, weight): pass
+    @add_rms_norm.kernel
+    def flat(x, residual, weight): return x.ravel()
+    @add_rms_norm.kernel
+    def narrow(x, residual, weight): return x.astype(np.float16)
+    """
+    outcome = run(sb, plugin_of(sb, NORM, kernels), code=1)
+    assert [r["findings"][0]["message"].split(";")[0] for r in outcome.results] == [
+        "the kernel nothing returned no array",
+        "the kernel flat returned y with the shape [200]",
+        "the kernel narrow returned y as float16",
+    ]
+
+
+MANY = ", ".join(f"p{i}=1" for i in range(13))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "rest", "message"),
+    [
+        ('x="N / 2"', "(x): return x", "line 3: the op f: the shape of x: '/' is not a dim"),
+        ('y="N"', "(x): return x", "its reference has no argument y"),
+        ('x="N"', "(x, w): return x", "nothing says what w is"),
+        ('x="N", batch="B"', "(x): return x", "use one of its sizes: N"),
+        ('x="N"', "(x): return x.nope", "the reference f raised AttributeError"),
+        ('x="N"', "(x): pass", "the reference f returned no array"),
+        ('x="N"', "(x): return x + np.random.default_rng().random()", "reference f is random"),
+        ('x="N"', f"(x, {MANY}): return x", "f has 13 params, and an op may have 12"),
+        ('x="N"', "(x): return (x + 1,) * 20", "f has 21 tensors, and an op may have 20"),
+        ('"softmax", x="N"', "(x): return x + 1", "the name is taken"),
+        ('x="N"', "(x): __import__('os').abort()", "while trying the op f of the plugin ops.py"),
+    ],
+)
+def test_mistakes_in_a_definition_exit_2(sb, shapes, rest, message):
+    plugin = plugin_of(sb, f"@samebits.op({shapes})\ndef f{rest}")
+    assert message in run(sb, plugin, {"op": "f", "sizes": {"N": 4}}, code=2).err
+
+
+def test_a_reference_that_fails_on_a_case_blames_no_kernel(sb):
+    source = """
+    f = samebits.define_op("f", lambda x: x[1:] + 1, {"x": "N"}, outputs={"y": "N"})
+    f.kernel("k")(lambda x: x + 1)
+    """
+    outcome = run(sb, plugin_of(sb, source), {"op": "f", "sizes": {"N": 4}}, code=3)
+    assert "returned y with the shape [3], but the op has [4]" in outcome.text
+    assert not outcome.results[0].get("findings")
+
+
+def test_kernels_of_built_in_ops_may_return_their_results(sb):
+    source = """
+    def softmax(tensors, params):
+        e = np.exp(tensors["x"].astype(np.float64))
+        return e / e.sum(-1, keepdims=True)
+
+    def softmax__writes(tensors, params):
+        tensors["y"][...] = softmax(tensors, params)
+        return tensors["y"].sum()
+
+    def softmax__flat(tensors, params):
+        return tensors["x"].ravel()
+    """
+    case = {"op": "softmax", "shape": [3, 5]}
+    outcome = run(sb, plugin_of(sb, source), case, code=1, more=["--checks=core"])
+    assert statuses(outcome) == {("default", "pass"), ("writes", "pass"), ("flat", "fail")}
+    assert "softmax__flat returned y with the shape [15]" in outcome.out
+
+
+def test_numpy_views_a_bf16_dlpack_tensor_in_its_shape(sb):
+    source = """
+    ARRAYS = "dlpack"
+    def dropout(tensors, params):
+        x, y = (np.asarray(tensors[name]) for name in "xy")
+        assert x.shape == tensors["x"].shape and x.itemsize == 2
+        y.view(np.uint16)[...] = x.view(np.uint16)
+    """
+    case = {"op": "dropout", "dtype": "bf16", "shape": [3, 5], "params": {"p": 0}}
+    run(sb, plugin_of(sb, source), case, code=0, more=["--checks=core"])
+
+
+def test_the_manuals_example_passes(sb):
+    sb.write("ops.py", blocks(sb, "docs/own-ops.md", "python")[0])
+    sb.write("norm.json", blocks(sb, "docs/own-ops.md", "json")[0])
+    for words in commands(sb, "docs/own-ops.md"):
+        sb(*words, env=ENV, code=0)
