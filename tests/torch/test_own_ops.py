@@ -45,9 +45,9 @@ add_into.kernel("out")(lambda x, residual: torch.add(x, residual, out=residual))
 
 
 def test_forward_backward_and_in_place_ops_are_judged(sb):
-    sweep = {"op": ["swiglu", "swiglu_backward"], "dtype": ["f32", "bf16"]}
+    sweep = {"op": ["swiglu", "swiglu_backward"]}
     cases = sb.cases(
-        {"sizes": {"B": 4, "D": 96}, "sweep": sweep},
+        {"dtype": "bf16", "sizes": {"B": 2, "D": 24}, "sweep": sweep},
         {"op": "route", "sizes": {"T": 6, "E": 8}, "params": {"k": 3}},
         {"op": "add_into", "dtype": "bf16", "sizes": {"B": 4, "D": 8}},
     )

@@ -70,5 +70,7 @@ class Backward:
         dtypes = {key: slot.dtype for key, slot in zip(keys, slots[count:])}
         with quietly():
             flat = forward.function(params)
-            truths = _reference.evaluate(flat, arrays, upstream=upstream, dtypes=dtypes)
+            truths = _reference.evaluate(
+                flat, arrays, upstream=upstream, dtypes=dtypes, tf32=self.op.tf32
+            )
         return [truth for truth in truths if truth.output.kind == "gradient"]

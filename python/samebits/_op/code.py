@@ -49,19 +49,22 @@ def syntax_of(function: object) -> list[ast.AST]:
     ]
 
 
-def is_docstring(node: object) -> bool:
+def is_idle(node: object, owner: object) -> bool:
+    """A docstring, or an empty part of an f-string, which only some versions of Python keep."""
+    if isinstance(owner, ast.JoinedStr):
+        return isinstance(node, ast.Constant) and node.value == ""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def spell(node: object) -> str:
+def spell(node: object, owner: object = None) -> str:
     """A tree with no positions, comments or docstrings. Empty fields are left out, since each
     version of Python adds some."""
     if isinstance(node, list):
-        return "[" + ",".join(spell(item) for item in node if not is_docstring(item)) + "]"
+        return "[" + ",".join(spell(item) for item in node if not is_idle(item, owner)) + "]"
     if not isinstance(node, ast.AST):
         return ascii(node)
     fields = [
-        f"{name}={spell(value)}"
+        f"{name}={spell(value, node)}"
         for name, value in sorted(ast.iter_fields(node))
         if name not in IGNORED_FIELDS and value is not None and value != []
     ]
@@ -113,7 +116,7 @@ class Reader:
 
     def read(self, value: Any) -> str:
         if isinstance(value, enum.Enum):
-            return value.name
+            return self.read([value.name, value.value])
         if value is None or isinstance(value, (int, float, complex, str, bytes)):
             return f"{type(value).__name__} {value!s}"
         if isinstance(value, (list, tuple, set, frozenset, Mapping)):
@@ -151,13 +154,31 @@ class Reader:
         if hasattr(value, "__wrapped__") and (not foreign or package_of(kind) == "samebits"):
             return self.read(value.__wrapped__)
         if isinstance(value, type) and not foreign:
-            members = {k: getattr(v, "__func__", v) for k, v in vars(value).items()}
-            kept = {k: v for k, v in members.items() if k == "__call__" or not k.startswith("__")}
-            return self.read([value.__bases__, kept])
+            return self.read_class(value)
         if not foreign and not self.is_foreign(kind):
             return self.read([kind, getattr(value, "__dict__", None)])
         is_dtype = "dtype" in kind.__name__.lower() and not isinstance(value, type)
         return str(value if is_dtype else getattr(value, "__name__", kind.__name__))
+
+    def read_class(self, kind: type) -> str:
+        """Python adds special members of its own, and others in each version."""
+        if issubclass(kind, enum.Enum):
+            return self.read({member.name: member.value for member in kind})
+        members = {
+            name: getattr(member, "__func__", getattr(member, "fget", member))
+            for name, member in vars(kind).items()
+        }
+        kept = {
+            name: member
+            for name, member in members.items()
+            if not name.startswith("_")
+            or (
+                syntax_of(member)
+                and isinstance(member, FunctionType)
+                and not self.is_foreign_code(member)
+            )
+        }
+        return self.read([kind.__bases__, kept])
 
     def is_foreign_code(self, function: FunctionType) -> bool:
         """A decorator's wrapper claims the module of what it wraps, so its globals are asked."""

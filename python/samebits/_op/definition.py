@@ -112,6 +112,7 @@ class Op(Kernels):
         example: Values | None = None,
         arrays: str | None = None,
         backward: bool = True,
+        tf32: bool = False,
         definition: str | None = None,
         doc: str | None = None,
     ) -> None:
@@ -122,6 +123,7 @@ class Op(Kernels):
         self.__doc__ = doc or inspect.cleandoc(reference.__doc__ or "")
         self.batch, self.requires, self.example = batch, requires, dict(example or {})
         self.arrays, self.has_backward, self.definition = arrays, backward, definition
+        self.tf32 = tf32
         self.inplace = [inplace] if isinstance(inplace, str) else list(inplace)
         self.choices = dict(choices or {})
         self.output_names = outputs.split() if isinstance(outputs, str) else list(outputs or ())
@@ -260,6 +262,7 @@ def op(*positional: str, **shapes: Any) -> Callable[[Callable[..., Any]], Op]:
                ValueError, the op does not have them
     example    small sizes and parameters that the reference accepts, if samebits finds none
     arrays     "numpy" or "torch", if the reference's code does not show which it is written in
+    tf32       True if kernels may round the operands of f32 products to TF32
     backward   False for a PyTorch reference that is to have no `_backward` twin"""
     if len(positional) > 1 or not all(isinstance(name, str) for name in positional):
         raise BadOp('samebits.op takes the shapes by name, as in @samebits.op(x="B D")')

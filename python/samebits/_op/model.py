@@ -290,7 +290,9 @@ class Model:
         dtypes = {k: s.dtype for k, s in zip(keys, slots[len(self.inputs) :]) if is_float(s.dtype)}
         with quietly():
             arrays = self.arguments(values, slots)
-            truths = _reference.evaluate(self.function(params), arrays, dtypes=dtypes)
+            truths = _reference.evaluate(
+                self.function(params), arrays, dtypes=dtypes, tf32=self.op.tf32
+            )
         changed = {self.inputs[t.output.path[0]]: t for t in truths if t.output.kind == "changed"}
         if changed.keys() != set(self.changed):
             raise BadOp(
@@ -321,4 +323,6 @@ def definition_of(op: Op) -> str:
         [name, t.dims, t.dtype and dtype_named(t.dtype), t.low, t.high, t.positive, t.grad]
         for name, t in (op.inputs | (op.outputs or {})).items()
     ]
-    return digest_of(op.definition or op.reference, [shapes, op.batch, op.inplace])
+    return digest_of(
+        op.definition or op.reference, [shapes, op.batch, op.inplace, *["tf32"] * op.tf32]
+    )
