@@ -47,6 +47,7 @@ samebits = executable('samebits', 'harness/cli/main.c', dependencies: harness,
                       install: true, install_dir: prefix / get_option('bindir'))
 subdir('kernels/python')
 subdir('python')
+subdir('watch')
 foreach data : ['cases', 'bench']
   install_subdir(data, install_dir: data_dir)
 endforeach

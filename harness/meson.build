@@ -32,7 +32,7 @@ harness_sources = files(
 )
 foreach stage : [
   'case', 'import', 'device', 'result', 'render', 'exec', 'diagnose', 'check', 'worker',
-  'supervisor', 'triage', 'selftest', 'upgrade', 'cli',
+  'supervisor', 'triage', 'selftest', 'upgrade', 'watch', 'cli',
 ]
   subdir(stage)
 endforeach

@@ -93,13 +93,17 @@ static any_list list_at(const void *at) {
     return list;
 }
 
-void *sb_schema_append(const sb_schema *schema, void *list) {
-    void *item = sb_schema_new(schema);
+void sb_schema_add(void *list, void *item) {
     any_list longer = list_at(list);
     longer.items = sb_grow(longer.items, longer.count, sizeof item);
     memcpy(&longer.items[longer.count++], &item, sizeof item);
     longer.given = true;
     memcpy(list, &longer, sizeof longer);
+}
+
+void *sb_schema_append(const sb_schema *schema, void *list) {
+    void *item = sb_schema_new(schema);
+    sb_schema_add(list, item);
     return item;
 }
 

@@ -121,6 +121,8 @@ size_t sb_member_place(const sb_schema *schema, size_t first, size_t likely, con
 __attribute__((returns_nonnull)) void *sb_schema_new(const sb_schema *schema);
 /* Appends one to an SB_LIST(T *), and returns it. */
 __attribute__((returns_nonnull)) void *sb_schema_append(const sb_schema *schema, void *list);
+/* The same for a struct that exists already. The list takes it over. */
+void sb_schema_add(void *list, void *item);
 /* Anything but an object gives an empty struct. */
 __attribute__((returns_nonnull)) void *sb_schema_read(const sb_schema *schema, const cJSON *json);
 __attribute__((returns_nonnull)) cJSON *sb_schema_write(const sb_schema *schema, const void *item);

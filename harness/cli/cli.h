@@ -25,6 +25,7 @@ enum {
     SB_COMPARE_OPTIONS = 1 << 15,
     SB_LEDGER_OPTIONS = 1 << 16,
     SB_PLUGIN_OPTIONS = 1 << 20,
+    SB_WATCH_OPTIONS = 1 << 17,
 };
 
 /* Reads the arguments that follow the command's name. False on bad usage. */
@@ -36,7 +37,8 @@ void sb_settings_free(sb_settings *settings);
 typedef sb_exit sb_command_fn(const sb_settings *settings);
 sb_command_fn sb_run_command, sb_check_command, sb_list_command, sb_describe_command,
     sb_doctor_command, sb_bench_command, sb_selftest_command, sb_triage_command, sb_diff_command,
-    sb_compare_command, sb_merge_command, sb_fleet_command, sb_report_command, sb_import_command;
+    sb_compare_command, sb_merge_command, sb_fleet_command, sb_report_command, sb_import_command,
+    sb_watch_command;
 
 /* Writes the report files that the settings ask for, and returns the head's "exit". If a file
  * cannot be written or the command was interrupted, that is added to the head, and success becomes

@@ -2,6 +2,7 @@
 #include "harness/cli/upgrade.h"
 
 #include "harness/case/json.h"
+#include "harness/cli/watch.h"
 #include "harness/result/libraries.h"
 #include "harness/upgrade/change.h"
 #include "harness/upgrade/diff.h"
@@ -67,20 +68,28 @@ sb_exit sb_finish_diff(const sb_settings *settings, const sb_report *old, const 
     return exit;
 }
 
+static bool are_watches(const sb_report *old, const sb_report *new) {
+    return sb_get(old->head, "watch") != NULL && sb_get(new->head, "watch") != NULL;
+}
+
 sb_exit sb_diff_command(const sb_settings *settings) {
     const char *old_path = settings->paths->child->valuestring;
     const char *new_path = settings->paths->child->next->valuestring;
     sb_report old = {0};
     sb_report new = {0};
-    sb_exit exit = sb_begin_diff(settings, old_path, &old);
     sb_message why;
-    if (exit == SB_EXIT_OK && !sb_open_results(&new, new_path, &why)) {
-        sb_print_line(stderr, "samebits: %s", why.text);
-        exit = SB_EXIT_USAGE;
-    }
-    if (exit == SB_EXIT_OK) {
+    bool usable = check_fail_on(settings, &why) && sb_report_open(&old, old_path, &why) &&
+                  sb_check_expected_components(settings, sb_get(old.head, "environment"), &why) &&
+                  sb_report_open(&new, new_path, &why);
+    sb_exit exit = SB_EXIT_USAGE;
+    if (usable && are_watches(&old, &new)) {
+        exit = sb_diff_watch_reports(settings, &old, &new);
+    } else if (usable && sb_keep_if_results(&old, old_path, &why) &&
+               sb_keep_if_results(&new, new_path, &why)) {
         sb_set_string(new.head, "command", "diff");
         exit = sb_finish_diff(settings, &old, old_path, &new, new_path);
+    } else {
+        sb_print_line(stderr, "samebits: %s", why.text);
     }
     sb_report_close(&old);
     sb_report_close(&new);

@@ -30,6 +30,8 @@ static const command commands[] = {
      SB_BACKEND_OPTIONS | SB_KERNEL_OPTIONS | SB_SEED_OPTIONS | SB_JUDGING_OPTIONS |
          SB_REPORT_OPTIONS | SB_TRIAGE_OPTIONS,
      sb_triage_command, "explain and shrink one case, given by its name or as a file"},
+    {"watch", "-- COMMAND...", 1, INT_MAX, SB_WATCH_OPTIONS | SB_REPORT_OPTIONS, sb_watch_command,
+     "run a program, and name the kernels and ops whose results vary"},
     {"diff", "OLD.json NEW.json", 2, 2, SB_DIFF_OPTIONS | SB_REPORT_OPTIONS, sb_diff_command,
      "classify what changed between two reports"},
     {"compare", "[PATH...]", 0, INT_MAX,

@@ -12,4 +12,5 @@ harness_sources += files(
   'save.c',
   'selftest.c',
   'triage.c',
+  'watch.c',
 )

@@ -110,6 +110,16 @@ static const option options[] = {
      "rerun the smallest case under compute-sanitizer's memcheck and racecheck"},
     {"--out", "CASES.json", SB_IMPORT_OPTIONS, OUTPUT, FIELD(cases_out),
      "where to write the cases (default: standard output)"},
+    {"--repeat", "N", SB_WATCH_OPTIONS, COUNT, FIELD(repeats),
+     "runs of each distinct call or launch (default 10)", 2, SB_MAX_REPEATS},
+    {"--replay-time", "SECONDS", SB_WATCH_OPTIONS, SECONDS, FIELD(replay_time),
+     "each process's time for replaying later calls of a kind already seen (default 5)"},
+    {"--digests", "N", SB_WATCH_OPTIONS, COUNT, FIELD(digests),
+     "keep digests of each process's first N PyTorch calls (default 50000)", 0, 1000000},
+    {"--skip-op", "GLOB", SB_WATCH_OPTIONS, COMMA_LIST, FIELD(skipped_ops),
+     "never run these PyTorch ops again, since they have side effects; repeatable"},
+    {"--no-ops", NULL, SB_WATCH_OPTIONS, FLAG, FIELD(no_ops),
+     "watch CUDA kernels only, and load nothing into Python"},
     {"--print", NULL, SB_CHECK_OPTIONS, FLAG, FIELD(print),
      "print each expanded case as a line of JSON"},
     {"--ops", NULL, SB_LIST_OPTIONS, FLAG, FIELD(list_ops), "only the ops, one name a line"},
@@ -374,11 +384,13 @@ static bool options_agree(const sb_settings *settings, unsigned groups, sb_messa
 bool sb_parse_options(int argc, char **argv, unsigned groups, sb_settings *settings,
                       sb_message *why) {
     settings->timeout = 120;
+    settings->digests = 50000;
     settings->tests_all = groups & SB_LEDGER_OPTIONS;
     bool only_operands = false;
     for (int i = 0; i < argc; i++) {
         if (only_operands || argv[i][0] != '-' || argv[i][1] == '\0') {
             append(&settings->paths, argv[i]);
+            only_operands |= (groups & SB_WATCH_OPTIONS) != 0; /* the rest is the program's */
             continue;
         }
         if (strcmp(argv[i], "--") == 0) {

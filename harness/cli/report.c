@@ -2,6 +2,7 @@
 #include "harness/cli/cli.h"
 
 #include "harness/cli/save.h"
+#include "harness/cli/watch.h"
 #include "harness/render/outline.h"
 #include "harness/selftest/score.h"
 #include "harness/triage/triage.h"
@@ -29,6 +30,7 @@ static void print_report(FILE *out, const sb_outline *outline, const sb_settings
     const sb_report *report = outline->report;
     switch (outline->kind) {
     case SB_RUN_REPORT:
+    case SB_WATCH_REPORT: /* which is printed elsewhere */
         sb_print_summary(out, report, settings->program, settings->verbose);
         return;
     case SB_DIFF_REPORT:
@@ -90,6 +92,11 @@ sb_exit sb_report_command(const sb_settings *settings) {
     if (!sb_report_open(&report, path, &why)) {
         sb_print_line(stderr, "samebits report: %s", why.text);
         return SB_EXIT_USAGE;
+    }
+    if (sb_is_watch_report(report.head)) {
+        sb_exit exit = sb_render_watch_report(settings, &report);
+        sb_report_close(&report);
+        return exit;
     }
     spell_exactly(sb_get(report.head, "smallest"));
     sb_outline outline;

@@ -128,7 +128,8 @@ static void put_outline(FILE *out, const sb_outline *o) {
     static const char *const kinds[] = {
         [SB_RUN_REPORT] = "run",       [SB_BENCH_REPORT] = "bench",
         [SB_TRIAGE_REPORT] = "triage", [SB_SELFTEST_REPORT] = "selftest",
-        [SB_DIFF_REPORT] = "diff",     [SB_FLEET_REPORT] = "fleet"};
+        [SB_DIFF_REPORT] = "diff",     [SB_FLEET_REPORT] = "fleet",
+        [SB_WATCH_REPORT] = "watch"};
     const cJSON *head = o->report->head;
     fprintf(out,
             "<script type=\"application/json\" "

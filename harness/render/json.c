@@ -83,7 +83,9 @@ static bool write_file(const sb_report *report, const char *path, sb_message *wh
 static bool is_unfinished(const cJSON *head) {
     const cJSON *cases = sb_get(head, "cases");
     const cJSON *run = sb_get(head, "diff") ? sb_get(sb_get(head, "diff"), "new") : head;
-    return sb_get_int(cases, "run") < sb_get_int(cases, "chosen") ||
+    const cJSON *program = sb_get(head, "watch");
+    return sb_get_int(program, "exit_status") != 0 || sb_get_int(program, "signal") != 0 ||
+           sb_get_int(cases, "run") < sb_get_int(cases, "chosen") ||
            cJSON_GetArraySize(sb_get(run, "incomplete")) > 0;
 }
 

@@ -176,7 +176,10 @@ static void put_sections(FILE *out, const cJSON *sections) {
     part p = {.budget = SECTIONS_BUDGET};
     const cJSON *section;
     cJSON_ArrayForEach(section, sections) {
-        sb_text_add(&p.line, "%s### %s\n\n", section == sections->child ? "" : "\n",
+        if (sb_get(section, "timeline") != NULL) {
+            continue;
+        }
+        sb_text_add(&p.line, "%s### %s\n\n", p.kept.length == 0 ? "" : "\n",
                     sb_get_string(section, "title"));
         if (sb_get(section, "text") != NULL) {
             sb_markdown_words(&p.line, sb_get_string(section, "text"), SB_IN_A_LINE);

@@ -48,6 +48,8 @@ static char *headline_of(const sb_outline *o, const char *first_failure) {
         size_t word = strlen(o->verdict);
         bool repeats = strncmp(whole, o->verdict, word) == 0 && whole[word] == ':';
         sb_text_add(&text, "%s", repeats ? whole + word + strspn(whole + word, ": ") : whole);
+    } else if (o->kind == SB_WATCH_REPORT) {
+        sb_text_add(&text, "%s", sb_get_string(o->report->view, "headline"));
     } else if (o->kind == SB_SELFTEST_REPORT) {
         const cJSON *totals = sb_get(sb_get(head, "selftest"), "totals");
         sb_text_add(&text,
@@ -129,12 +131,13 @@ static sb_exit exit_of(const sb_outline *o) {
 
 bool sb_outline_of(sb_outline *outline, const sb_report *report) {
     const cJSON *head = report->head;
-    *outline =
-        (sb_outline){.report = report,
-                     .kind = sb_kind_of(head),
-                     .command = sb_get(head, "command") ? sb_get_string(head, "command") : "run",
-                     .environment = environment_line(sb_get(head, "environment")),
-                     .sections = sb_sections_of(head, report->results)};
+    *outline = (sb_outline){
+        .report = report,
+        .kind = sb_kind_of(head),
+        .command = sb_get(head, "command") ? sb_get_string(head, "command") : "run",
+        .environment = environment_line(sb_get(head, "environment")),
+        .sections = report->view ? cJSON_Duplicate(sb_get(report->view, "sections"), true)
+                                 : sb_sections_of(head, report->results)};
     tally t = {outline};
     if (!sb_visit_rows(report, count_row, &t)) {
         free(t.first_failure);

@@ -22,6 +22,7 @@ typedef struct {
      *   columns, rows    a table of strings
      *   styles           a letter for each column: t for text, c for code, n for a number
      *   finding          for the page to draw
+     *   timeline         for the page to draw; other renderings leave the section out
      *   place            on the page: "last" is after the rows, "none" if the rows say the same */
     cJSON *sections;
     int64_t counts[SB_TONES], skipped;
@@ -38,6 +39,14 @@ void sb_outline_free(sb_outline *outline);
 /* sections.c: an outline's sections, and the same as terminal text. */
 cJSON *sb_sections_of(const cJSON *head, sb_journal *results);
 void sb_print_sections(FILE *out, const cJSON *sections);
+/* Each of these three returns what it added. A table has at most 8 columns. */
+cJSON *sb_add_section(cJSON *sections, const char *title);
+cJSON *sb_add_table(cJSON *sections, const char *title, const char *styles,
+                    const char *const *columns);
+cJSON *sb_add_table_row(cJSON *table);
+void sb_set_code(cJSON *section, const char *code);
+/* This is to be the first section. */
+void sb_add_environment_changes(cJSON *sections, const cJSON *changes);
 
 typedef bool sb_writer(FILE *out, const sb_outline *outline);
 sb_writer sb_write_junit, sb_write_markdown, sb_write_html;

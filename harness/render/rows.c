@@ -18,6 +18,9 @@ typedef struct {
 } walk;
 
 sb_report_kind sb_kind_of(const cJSON *head) {
+    if (sb_is_watch_report(head)) {
+        return SB_WATCH_REPORT;
+    }
     return sb_get(head, "diff")                   ? SB_DIFF_REPORT
            : sb_get(head, "fleet")                ? SB_FLEET_REPORT
            : sb_get(head, "selftest")             ? SB_SELFTEST_REPORT
@@ -302,6 +305,20 @@ static void visit_members(walk *w) {
     }
 }
 
+static void visit_view(walk *w) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, sb_get(w->report->view, "rows")) {
+        sb_row row = row_of_record(item, w->no_result);
+        row.status = sb_get_string(item, "status");
+        row.message = sb_get_string(item, "message");
+        row.tone = sb_get_is(item, "status", "pass") ? SB_ROW_PASSES : SB_ROW_FAILS;
+        char *group = sb_format("%s on %s: %s", row.op, row.kernel, row.name);
+        row.group = row.tone == SB_ROW_FAILS ? group : "";
+        w->visit(w->context, &row);
+        free(group);
+    }
+}
+
 bool sb_visit_rows(const sb_report *report, sb_row_visitor *visit, void *context) {
     walk w = {report, sb_kind_of(report->head), visit, context, sb_result_new()};
     if (w.kind == SB_DIFF_REPORT) {
@@ -310,6 +327,8 @@ bool sb_visit_rows(const sb_report *report, sb_row_visitor *visit, void *context
         visit_members(&w);
     } else if (w.kind == SB_SELFTEST_REPORT) {
         visit_specimens(&w);
+    } else if (w.kind == SB_WATCH_REPORT) {
+        visit_view(&w);
     } else {
         visit_results(&w);
     }

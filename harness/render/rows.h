@@ -4,7 +4,8 @@
  *     run, merge, bench, triage    a row is a result
  *     diff, compare, --baseline    a change, with the new run's result
  *     selftest                     a specimen, or a false alarm
- *     fleet                        a GPU, or a failure that all of them share */
+ *     fleet                        a GPU, or a failure that all of them share
+ *     watch                        an op or a kernel of the program */
 #ifndef SB_RENDER_ROWS_H
 #define SB_RENDER_ROWS_H
 
@@ -16,7 +17,8 @@ typedef enum {
     SB_TRIAGE_REPORT,
     SB_SELFTEST_REPORT,
     SB_DIFF_REPORT,
-    SB_FLEET_REPORT
+    SB_FLEET_REPORT,
+    SB_WATCH_REPORT /* or a diff of two; its rows, sections and headline are in its `view` */
 } sb_report_kind;
 
 sb_report_kind sb_kind_of(const cJSON *head);

@@ -6,22 +6,22 @@
 
 enum { MOST_COLUMNS = 8, LONGEST_CODE = 4000 };
 
-static cJSON *add_section(cJSON *sections, const char *title) {
+cJSON *sb_add_section(cJSON *sections, const char *title) {
     cJSON *section = sb_append_object(sections);
     sb_set_string(section, "title", title);
     return section;
 }
 
-static cJSON *add_table(cJSON *sections, const char *title, const char *styles,
-                        const char *const *columns) {
-    cJSON *table = add_section(sections, title);
+cJSON *sb_add_table(cJSON *sections, const char *title, const char *styles,
+                    const char *const *columns) {
+    cJSON *table = sb_add_section(sections, title);
     sb_set_string(table, "styles", styles);
     sb_set(table, "columns", cJSON_CreateStringArray(columns, (int)strlen(styles)));
     sb_array_at(table, "rows");
     return table;
 }
 
-static cJSON *add_row(cJSON *table) {
+cJSON *sb_add_table_row(cJSON *table) {
     cJSON *row = cJSON_CreateArray();
     cJSON_AddItemToArray(sb_get(table, "rows"), row);
     return row;
@@ -47,14 +47,14 @@ static void add_cells(cJSON *row, const cJSON *object, const char *const *keys, 
 /* A table with a row for each object of a list, unless that is empty. */
 static void add_list(cJSON *sections, const char *title, const cJSON *list, const char *styles,
                      const char *const *keys) {
-    cJSON *table = cJSON_GetArraySize(list) ? add_table(sections, title, styles, keys) : NULL;
+    cJSON *table = cJSON_GetArraySize(list) ? sb_add_table(sections, title, styles, keys) : NULL;
     const cJSON *item;
     cJSON_ArrayForEach(item, list) {
-        add_cells(add_row(table), item, keys, strlen(styles));
+        add_cells(sb_add_table_row(table), item, keys, strlen(styles));
     }
 }
 
-static void set_code(cJSON *section, const char *code) {
+void sb_set_code(cJSON *section, const char *code) {
     char *shown = sb_visible(code, true, LONGEST_CODE);
     sb_set_string(section, "code", shown);
     free(shown);
@@ -70,7 +70,7 @@ static void add_lines(sb_text *text, const cJSON *lines) {
 
 /* It frees the result. */
 static void add_kernel(cJSON *table, const cJSON *element, sb_result *result, const char *role) {
-    cJSON *row = add_row(table);
+    cJSON *row = sb_add_table_row(table);
     sb_append_string(row, result->kernel);
     sb_append_string(row, sb_status_name(result));
     add_number(row, result->runs);
@@ -98,7 +98,7 @@ static void add_kernels(cJSON *sections, const cJSON *head, sb_journal *results)
     }
     const char *columns[] = {"kernel", "status", "runs", "distinct", "role", sb_text_view(&at)};
     cJSON *table =
-        add_table(sections, "Kernels side by side", element ? "ctnntc" : "ctnnt", columns);
+        sb_add_table(sections, "Kernels side by side", element ? "ctnntc" : "ctnnt", columns);
     for (size_t i = 0; results != NULL && i < results->count; i++) {
         sb_result *result = sb_journal_read_result(results, i);
         add_kernel(table, element, result ? result : sb_result_new(), "judged");
@@ -117,7 +117,7 @@ static void add_smallest(cJSON *sections, const cJSON *head) {
     if (!cJSON_IsObject(smallest) && !cJSON_IsRaw(smallest)) {
         return;
     }
-    cJSON *section = add_section(sections, "Smallest case");
+    cJSON *section = sb_add_section(sections, "Smallest case");
     if (confirmed == NULL) {
         sb_set_format(section, "text", "Not shrunk: %s.", sb_get_string(shrinking, "stopped"));
     } else {
@@ -134,7 +134,7 @@ static void add_smallest(cJSON *sections, const cJSON *head) {
     }
     char *json = sb_json_text(smallest);
     cJSON_Minify(json);
-    set_code(section, json);
+    sb_set_code(section, json);
     free(json);
 }
 
@@ -144,18 +144,18 @@ static void add_files(cJSON *sections, const cJSON *head) {
     if (sb_get(head, "folder") != NULL) {
         sb_text_add(&text, "In %s: ", sb_get_string(head, "folder"));
         sb_text_add_items(&text, sb_get(head, "files"));
-        sb_set_string(add_section(sections, "Files"), "text", sb_text_view(&text));
+        sb_set_string(sb_add_section(sections, "Files"), "text", sb_text_view(&text));
     }
     sb_text_free(&text);
     if (sb_get(reproducer, "file") != NULL) {
-        cJSON *section = add_section(sections, "Reproducer");
+        cJSON *section = sb_add_section(sections, "Reproducer");
         sb_set_format(section, "text", "Build %s in that folder. %s",
                       sb_get_string(reproducer, "file"), sb_get_string(reproducer, "caveat"));
-        set_code(section, sb_get_string(reproducer, "command"));
+        sb_set_code(section, sb_get_string(reproducer, "command"));
     }
     const cJSON *note;
     cJSON_ArrayForEach(note, sb_get(head, "sanitizer")) {
-        cJSON *section = add_section(sections, "Sanitizer");
+        cJSON *section = sb_add_section(sections, "Sanitizer");
         sb_set_format(section, "text", "Errors from %s%s: %" PRId64, sb_get_string(note, "tool"),
                       sb_get_flag(note, "finished") ? "" : ", before it stopped",
                       sb_get_int(note, "errors"));
@@ -164,7 +164,7 @@ static void add_files(cJSON *sections, const cJSON *head) {
                           sb_get_string(note, "reason"));
         }
         add_lines(&text, sb_get(note, "lines"));
-        set_code(section, sb_text_view(&text));
+        sb_set_code(section, sb_text_view(&text));
         sb_text_free(&text);
     }
 }
@@ -173,7 +173,7 @@ static void add_triage(cJSON *sections, const cJSON *head, sb_journal *results) 
     sb_text resolved = {0};
     add_lines(&resolved, sb_get(head, "resolved"));
     if (resolved.length > 0) {
-        set_code(add_section(sections, "The case"), resolved.chars);
+        sb_set_code(sb_add_section(sections, "The case"), resolved.chars);
     }
     sb_text_free(&resolved);
     add_kernels(sections, head, results);
@@ -191,10 +191,11 @@ static void add_scores(cJSON *sections, const cJSON *totals) {
     static const char *const methods[] = {"samebits", "allclose", "nmse"};
     static const char *const lines[][3] = {{"faults found", "found", "specimens"},
                                            {"false alarms", "false_alarms", "twin_jobs"}};
-    cJSON *table = add_table(sections, "Beside other methods", "tnnnn",
-                             (const char *[]){"", "samebits", "two runs + allclose", "NMSE", "of"});
+    cJSON *table =
+        sb_add_table(sections, "Beside other methods", "tnnnn",
+                     (const char *[]){"", "samebits", "two runs + allclose", "NMSE", "of"});
     for (size_t i = 0; i < SB_COUNT(lines); i++) {
-        cJSON *row = add_row(table);
+        cJSON *row = sb_add_table_row(table);
         sb_append_string(row, lines[i][0]);
         add_cells(row, sb_get(totals, lines[i][1]), methods, SB_COUNT(methods));
         add_cells(row, totals, &lines[i][2], 1);
@@ -204,12 +205,11 @@ static void add_scores(cJSON *sections, const cJSON *totals) {
                   sb_get_int(totals, "cause_named"), sb_get_int(totals, "with_a_cause"));
 }
 
-static void add_environment_changes(cJSON *sections, const cJSON *diff) {
+void sb_add_environment_changes(cJSON *sections, const cJSON *changes) {
     static const char title[] = "What changed in the environment";
-    add_list(sections, title, sb_get(diff, "environment"), "ccc",
-             (const char *[]){"name", "old", "new"});
+    add_list(sections, title, changes, "ccc", (const char *[]){"name", "old", "new"});
     if (sections->child == NULL) {
-        sb_set_string(add_section(sections, title), "text", "Nothing.");
+        sb_set_string(sb_add_section(sections, title), "text", "Nothing.");
     }
 }
 
@@ -226,9 +226,9 @@ static void add_fleet(cJSON *sections, const cJSON *fleet) {
         const cJSON *change;
         cJSON_ArrayForEach(change, sb_get(member, "environment")) {
             table = table ? table
-                          : add_table(sections, "Where environments differ", "cccc",
-                                      (const char *[]){"GPU", "name", "its peers'", "its own"});
-            cJSON *row = add_row(table);
+                          : sb_add_table(sections, "Where environments differ", "cccc",
+                                         (const char *[]){"GPU", "name", "its peers'", "its own"});
+            cJSON *row = sb_add_table_row(table);
             add_cells(row, member, keys, 1);
             add_cells(row, change, keys, SB_COUNT(keys));
         }
@@ -243,7 +243,7 @@ cJSON *sb_sections_of(const cJSON *head, sb_journal *results) {
     } else if (kind == SB_SELFTEST_REPORT) {
         add_scores(sections, sb_get(sb_get(head, "selftest"), "totals"));
     } else if (kind == SB_DIFF_REPORT) {
-        add_environment_changes(sections, sb_get(head, "diff"));
+        sb_add_environment_changes(sections, sb_get(sb_get(head, "diff"), "environment"));
     } else if (kind == SB_FLEET_REPORT) {
         add_fleet(sections, sb_get(head, "fleet"));
     }
@@ -277,6 +277,9 @@ static void print_row(FILE *out, const cJSON *row, const int widths[MOST_COLUMNS
 void sb_print_sections(FILE *out, const cJSON *sections) {
     const cJSON *section;
     cJSON_ArrayForEach(section, sections) {
+        if (sb_get(section, "timeline") != NULL) {
+            continue;
+        }
         sb_print(out, "\n%s:\n", sb_get_string(section, "title"));
         if (sb_get(section, "text") != NULL) {
             sb_print_line(out, "  %s", sb_get_string(section, "text"));

@@ -58,6 +58,7 @@ void sb_report_drop_changes(sb_report *report) {
 void sb_report_close(sb_report *report) {
     sb_report_drop_changes(report);
     cJSON_Delete(report->head);
+    cJSON_Delete(report->view);
     if (report->owns_results) {
         sb_journal_close(report->results);
         free(report->results);

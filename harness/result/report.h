@@ -18,7 +18,15 @@ typedef struct {
     sb_journal *results;
     bool owns_results;
     sb_journal *changes; /* a diff's, kept as results are; NULL in other reports */
+    /* How a watch report is shown: {"headline", "sections", "rows"}. It is made from the head, and
+     * is not saved. NULL in other reports. */
+    cJSON *view;
 } sb_report;
+
+/* Whether it comes from `samebits watch`, or from a diff of two that did. */
+static inline bool sb_is_watch_report(const cJSON *head) {
+    return sb_get(head, "watch") != NULL || sb_get(head, "watch_diff") != NULL;
+}
 
 /* Opens a saved report, in any spacing and order of members; a pipe will do. It holds the file open
  * and 24 bytes for each result, which come in the file's order.

@@ -137,6 +137,13 @@ static void add_digest(cJSON *backend) {
     free(python);
 }
 
+cJSON *sb_plain_environment(void) {
+    cJSON *environment = cJSON_CreateObject();
+    sb_set_string(sb_object_at(environment, "versions"), "samebits", SB_VERSION);
+    add_process(environment);
+    return environment;
+}
+
 cJSON *sb_describe_environment(const sb_worker_pool *pool) {
     cJSON *environment = cJSON_CreateObject();
     sb_array_at(environment, "devices");

@@ -145,6 +145,8 @@ void sb_keep_shard(sb_session *session);
 cJSON *sb_describe_environment(const sb_worker_pool *pool);
 void sb_note_device(cJSON *environment, const sb_worker_pool *pool);
 void sb_note_libraries(cJSON *environment, const sb_worker_pool *pool);
+/* The part that needs no worker: our version, the host and the variables that are set. */
+cJSON *sb_plain_environment(void);
 /* stale.c: reruns a wrong job in a new worker, to see whether earlier jobs are to blame. `reruns`
  * is empty at first, and counts them so that they stay few. */
 void sb_check_for_stale_state(sb_session *session, const sb_worker_pool *pool,

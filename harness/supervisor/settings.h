@@ -51,6 +51,10 @@ typedef struct {
     const char *out;             /* triage, compare: a folder */
     const char *cases_out;       /* import */
     double shrink_time;          /* triage; 0 for the default */
+    double replay_time;          /* watch; 0 for the default */
+    int64_t digests;             /* watch: how many calls get them */
+    cJSON *skipped_ops;          /* watch */
+    bool no_ops;                 /* watch */
 } sb_settings;
 
 /* The output file that is the same file as `path`, as the user wrote it; or NULL. */

@@ -88,21 +88,6 @@ static void list_changes(differ *d, sb_report *report) {
     }
 }
 
-static void check_expected_changes(differ *d) {
-    const cJSON *word;
-    cJSON_ArrayForEach(word, d->settings->expect_change) {
-        const char *part = word->valuestring;
-        const char *old = sb_get_string(sb_get(d->classifier.old->head, "environment"), part);
-        const char *new = sb_get_string(sb_get(d->head, "environment"), part);
-        if (old[0] == '\0' || new[0] == '\0') {
-            sb_remark(d->incomplete, "--expect-change %s: the %s run recorded no version", part,
-                      new[0] ? "old" : "new");
-        } else if (strcmp(old, new) == 0) {
-            sb_remark(d->incomplete, "--expect-change %s: both runs had %s", part, old);
-        }
-    }
-}
-
 /* Whether the diff is about a library that samebits' own kernels do not use. */
 static bool is_of_library(const differ *d) {
     static const char *const under_own_kernels[] = {"driver", "cuda",          "cuda_runtime",
@@ -150,7 +135,8 @@ static void add_remarks(differ *d, const cJSON *diff) {
                       sb_get_string(change, "name"));
         }
     }
-    check_expected_changes(d);
+    sb_check_expected_changes(d->settings->expect_change, d->classifier.old->head, d->head,
+                              d->incomplete);
 }
 
 static void add_counts(sb_text *text, const size_t *counts, const size_t *except) {

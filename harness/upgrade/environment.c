@@ -4,6 +4,7 @@
 
 #include "harness/base/table.h"
 #include "harness/result/libraries.h"
+#include "harness/result/report.h"
 
 #include <stdlib.h>
 
@@ -169,4 +170,20 @@ cJSON *sb_environment_changes(const cJSON *old_head, const cJSON *new_head) {
     free(all.items);
     sb_names_free(&all.names);
     return changes;
+}
+
+void sb_check_expected_changes(const cJSON *parts, const cJSON *old_head, const cJSON *new_head,
+                               cJSON *incomplete) {
+    const cJSON *word;
+    cJSON_ArrayForEach(word, parts) {
+        const char *part = word->valuestring;
+        const char *old = sb_get_string(sb_get(old_head, "environment"), part);
+        const char *new = sb_get_string(sb_get(new_head, "environment"), part);
+        if (old[0] == '\0' || new[0] == '\0') {
+            sb_remark(incomplete, "--expect-change %s: the %s run recorded no version", part,
+                      new[0] ? "old" : "new");
+        } else if (strcmp(old, new) == 0) {
+            sb_remark(incomplete, "--expect-change %s: both runs had %s", part, old);
+        }
+    }
 }

@@ -8,4 +8,8 @@
  * and settings. Names are dotted paths. Either head may be NULL. The caller frees it. */
 cJSON *sb_environment_changes(const cJSON *old_head, const cJSON *new_head);
 
+/* Adds a sentence to `incomplete` for each part of --expect-change whose version did not change. */
+void sb_check_expected_changes(const cJSON *parts, const cJSON *old_head, const cJSON *new_head,
+                               cJSON *incomplete);
+
 #endif

@@ -9,11 +9,13 @@
 enum { FEWEST_TIMED_RUNS = 5 };
 
 bool sb_open_results(sb_report *report, const char *path, sb_message *why) {
-    if (!sb_report_open(report, path, why)) {
-        return false;
-    }
-    if (sb_get(report->head, "fleet") != NULL) {
-        sb_say(why, SB_ERROR, "%s: a fleet's report has no results; name a run's", path);
+    return sb_report_open(report, path, why) && sb_keep_if_results(report, path, why);
+}
+
+bool sb_keep_if_results(sb_report *report, const char *path, sb_message *why) {
+    if (sb_get(report->head, "fleet") != NULL || sb_is_watch_report(report->head)) {
+        sb_say(why, SB_ERROR, "%s: a %s report has no results; name a run's", path,
+               sb_is_watch_report(report->head) ? "watch" : "fleet's");
         sb_report_close(report);
         return false;
     }

@@ -51,6 +51,8 @@ typedef struct {
 
 /* Opens a report that has results: any but a fleet's. On failure it is left closed. */
 bool sb_open_results(sb_report *report, const char *path, sb_message *why);
+/* The same for a report that is open already. If it fails, it closes the report. */
+bool sb_keep_if_results(sb_report *report, const char *path, sb_message *why);
 /* False if a result cannot be read back. The caller frees the items in any event. */
 bool sb_read_records(const sb_report *report, sb_table *names, sb_records *records);
 

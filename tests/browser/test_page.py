@@ -9,6 +9,7 @@ import pytest
 
 from tests.browser.chromium import Chromium
 from tests.cli.samples import KINDS, SHOWN, UNSHOWABLE, write_large
+from tests.cli.watched import EXAMINED, VARYING, recording
 
 LINES = ".results > table > tbody > tr:has(.name)"
 OPEN_ALL = "document.querySelectorAll('[aria-expanded=false]').forEach((node) => node.click())"
@@ -207,3 +208,12 @@ def test_100000_results_stay_quick(page, samples):
     tab.click(".filters button", "Clear")
     tab.evaluate("filter.value = 'shape.1=4999 engine18'; filter.dispatchEvent(new Event('input'))")
     assert "only in the JSON report" in tab.each(".opened")[0]
+
+
+def test_a_watch_page_draws_its_timeline(chromium, sb):
+    sb("watch", "--html=watch.html", *recording(sb, [EXAMINED, VARYING]), code=1)
+    chromium.problems.clear()
+    chromium.open(sb.folder / "watch.html")
+    assert chromium.each("figure .cross title") == ["aten.put.default, <script>.py:12"]
+    assert len(chromium.each("figure rect")) == 1
+    assert chromium.problems == []

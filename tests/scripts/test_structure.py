@@ -11,12 +11,12 @@ SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cl", ".in"}
 # From the bottom up. A folder may include those that come before it, so there is no cycle.
 HARNESS_LAYERS = (
     "base device case import result render exec diagnose check supervisor "
-    "triage upgrade selftest worker cli"
+    "triage upgrade selftest watch worker cli"
 )
 LAYER = {f"harness/{name}": n for n, name in enumerate(HARNESS_LAYERS.split())}
 # The supervisor's process and a worker's share only what lies below both.
 WORKER_SIDE = {f"harness/{name}" for name in ["device", "exec", "diagnose", "check", "worker"]}
-SUPERVISOR_SIDE = {f"harness/{name}" for name in ["render", "supervisor", "upgrade"]}
+SUPERVISOR_SIDE = {f"harness/{name}" for name in ["render", "supervisor", "upgrade", "watch"]}
 # The headers of reference/ that belong to no one op.
 GENERIC = {"array", "format", "mistakes", "op", "part", "rows", "shape", "window"}
 GENERIC |= {"decisive", "derived", "steps", "truth", "whole"}

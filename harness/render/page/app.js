@@ -30,7 +30,7 @@ const sectionsAt = (place) => outline.sections.filter((each) => each.place === p
 
 refill(document.querySelector("main"),
   sectionsAt(undefined),
-  isSurvey && causesView(),
+  isSurvey && outline.kind !== "watch" && causesView(),
   rows.length > 0 && views.map((view) => view.node),
   sectionsAt("last"),
   isRecord(outline.environment) && html("section", {}, folded("Environment", facts(outline.environment))));

@@ -155,3 +155,27 @@ function decadeBars(counts) {
       [[1, "0.1%"], [4, "bound"], [7, "1e3×"], [10, "1e6×"], [13, "1e9×"]]
         .map(([i, text]) => label(i * step, floor + 15, "middle", text))));
 }
+
+// A lane for each process: a bar for the calls in each slice of time, and a cross for each finding.
+function timelinePlot({ seconds, slices, lanes }) {
+  const [LEFT, SLICE, LANE, BAR] = [130, 6, 52, 30];
+  const [width, bottom] = [LEFT + slices * SLICE + 30, lanes.length * LANE];
+  const most = Math.max(1, ...lanes.flatMap((lane) => lane.calls.map((each) => each.count)));
+  const timeOf = (slice) => `${Number(((slice * seconds) / slices).toPrecision(3))} s`;
+  const bar = (base, { slice, count, text }) => {
+    const height = 2 + (BAR - 2) * Math.sqrt(count / most);
+    return svg("rect", { class: "mark pass", x: LEFT + slice * SLICE, y: base - height, width: SLICE - 1, height },
+      svg("title", {}, `${timeOf(slice)}: ${counted(count, "call")}, starting with ${text}`));
+  };
+  const drawn = lanes.map(({ name, calls, findings }, i) => {
+    const base = (i + 1) * LANE;
+    return [label(LEFT - 10, base - 4, "end", name.slice(0, 20)), line("grid", LEFT, base, width - 30, base),
+      calls.map((each) => bar(base, each)),
+      [...groupBy(findings, (each) => each.slice)].map(([slice, some]) =>
+        mark(FAIL, LEFT + (slice + 0.5) * SLICE, base - BAR - 9, 100, some.map((each) => each.text).join("; ")))];
+  });
+  const ticks = [0, 1, 2, 3, 4, 5].map((n) => (n * slices) / 5)
+    .map((slice) => label(LEFT + slice * SLICE, bottom + 16, "middle", timeOf(slice)));
+  return figure("Bars count the calls that have digests. A cross is where an op first varied. Point at either for its line.",
+    picture(width, bottom + 22, "each process's calls over time", drawn, ticks));
+}

@@ -3,12 +3,13 @@
 
 const NO_FILTERS = Object.fromEntries(FILTERS.map((key) => [key, ""]));
 
-function sectionView({ title, text, code: lines, styles, columns, rows: cells, finding }) {
+function sectionView({ title, text, code: lines, styles, columns, rows: cells, finding, timeline }) {
   return section(title,
     text && html("p", {}, text),
     lines && html("pre", {}, lines),
     columns && html("div", { class: "card fitted" }, table(styles, columns, cells)),
-    isRecord(finding) && findingView(finding));
+    isRecord(finding) && findingView(finding),
+    timeline && html("div", { class: "card fitted" }, timelinePlot(timeline)));
 }
 
 // A line for each cause, with the most urgent in the open.
@@ -185,7 +186,8 @@ function resultsView() {
   const turn = (text, step) => html("button", { class: "plain", click() { start += step; draw(); reveal(); } }, text);
   const [previous, next] = [turn("Previous", -PAGE), turn("Next", PAGE)];
   const pager = html("nav", { class: "pager", "aria-label": "pages of results" }, previous, next, place);
-  const titles = { fleet: ["name", "GPU"], selftest: ["planted fault", "op", "kernel"] }[outline.kind];
+  const titles = { fleet: ["name", "GPU"], selftest: ["planted fault", "op", "kernel"],
+    watch: ["where", "op", "on"] }[outline.kind];
   const node = html("section", {},
     html("div", { class: "heading" }, title, total, html("label", { class: "quiet" }, "order by ", order)),
     html("div", { class: "card results" }, html("table", {},
