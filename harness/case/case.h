@@ -63,7 +63,10 @@ typedef struct {
     size_t observed_count;
 } sb_case_tensor;
 
-/* A case owns everything that it points to. All zero but for `spec` is a valid default. */
+typedef struct sb_supplied sb_supplied;
+
+/* A case owns everything that it points to, except `supplied`. All zero but for `spec` is a valid
+ * default. */
 typedef struct {
     char *name;
     char *note;   /* may be NULL */
@@ -73,7 +76,8 @@ typedef struct {
     sb_case_tensor tensors[SB_MAX_TENSORS]; /* in the order of spec.tensors */
     int64_t repeats;                        /* 0 stands for SB_DEFAULT_REPEATS */
     sb_tier tier;
-    uint32_t require; /* promises demanded of every kernel */
+    uint32_t require;            /* promises demanded of every kernel */
+    const sb_supplied *supplied; /* inputs that a caller holds (see supplied.h); usually NULL */
 } sb_case;
 
 /* Resolves the spec, applies layout, strides and offsets to its tensors, and checks that every

@@ -2,6 +2,7 @@
 
 #include "harness/case/bits.h"
 #include "harness/case/draw.h"
+#include "harness/case/supplied.h"
 
 #include <stdlib.h>
 
@@ -168,6 +169,9 @@ static bool finish(const sb_input *input, const sb_tensor *tensor, sb_array *arr
 bool sb_generate_input(const sb_case *c, int t, sb_array *array) {
     const sb_tensor *tensor = &c->spec.tensors[t];
     const sb_input *input = &c->tensors[t].input;
+    if (sb_is_supplied(c, t)) {
+        return sb_draw_supplied(c, t, array);
+    }
     if (input->fill == SB_FILL_VALUES) {
         return sb_array_copy(array, &input->values.array) && finish(input, tensor, array);
     }
@@ -190,7 +194,8 @@ static bool is_resolved(sb_dtype dtype, double centre, double spread) {
 }
 
 bool sb_inputs_are_random(const sb_case *c) {
-    for (int t = 0; t < c->spec.tensor_count; t++) {
+    /* A bound that is derived from a user's reference allows for the values that it is given. */
+    for (int t = 0; t < c->spec.tensor_count && c->supplied == NULL; t++) {
         const sb_tensor *tensor = &c->spec.tensors[t];
         if (tensor->role != SB_INPUT || !sb_dtype_is_float(tensor->dtype)) {
             continue;

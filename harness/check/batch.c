@@ -2,6 +2,7 @@
  * without the promise, the rows must not be far from right in any of those batches. */
 #include "harness/check/related.h"
 
+#include "harness/case/supplied.h"
 #include "harness/check/batch_sizes.h"
 #include "harness/check/mask.h"
 #include "harness/diagnose/slice.h"
@@ -27,7 +28,8 @@ static sb_status run_batch(sb_job *job, batch *b, sb_message *why) {
     }
     sb_case_outline(&part->c, &job->fixture->c);
     part->c.spec.shape[spec->batch_dim] = b->range.count;
-    sb_status status = sb_fixture_resolve(part);
+    sb_status status =
+        sb_keep_layout(&part->c, &job->fixture->c) ? sb_fixture_resolve(part) : SB_UNSUPPORTED;
     for (int t = 0; t < spec->tensor_count && status == SB_OK; t++) {
         const sb_array *whole = &job->fixture->inputs.at[t];
         if (whole->data == NULL || spec->facts[t].batch_dim < 0) {
@@ -159,7 +161,11 @@ static bool is_finite(const sb_array *array) {
  * reference if that is cheap, or if it has stopped being finite. */
 static bool is_sum_suspect(const sb_job *job, int t, const batch *b) {
     enum { SMALL = 1 << 14 };
-    return (sb_fixture_size(&b->fixture) <= SMALL && !job->request->shipped) ||
+    const int64_t rows = b->range.count;
+    /* A reference in Python is slow at any size, so it gets one row, and one past some tiles. */
+    const bool chosen = job->fixture->c.supplied == NULL || rows == 17 || rows == 129 ||
+                        (rows == 1 && b->range.first == 0);
+    return (chosen && sb_fixture_size(&b->fixture) <= SMALL && !job->request->shipped) ||
            (!is_finite(&b->outputs.at[t]) && is_finite(&job->outcome.first.at[t]));
 }
 
@@ -193,7 +199,7 @@ static sb_status compare_output(sb_job *job, int t, const batch *b, comparison *
                                 sb_message *why) {
     const sb_array *got = &b->outputs.at[t];
     int dim = sb_job_spec(job)->facts[t].batch_dim;
-    bool judged = !sb_job_is_routine(job);
+    bool judged = !sb_job_is_routine(job) && sb_has_reference(&job->fixture->c);
     if (dim < 0) {
         *suspect = judged && is_sum_suspect(job, t, b);
         return SB_OK;
@@ -262,7 +268,7 @@ static sb_status compare_batches(sb_job *job, comparison *c, sb_message *why) {
 static bool has_own_strides(const sb_case *c) {
     bool any = false;
     for (int t = 0; t < c->spec.tensor_count; t++) {
-        any |= c->tensors[t].has_strides;
+        any |= c->tensors[t].has_strides && c->supplied == NULL;
     }
     return any;
 }

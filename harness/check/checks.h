@@ -19,14 +19,16 @@ sb_job_fn sb_check_guards;    /* memory.c */
 sb_job_fn sb_check_portable;  /* promises.c */
 
 /* On related cases. */
-sb_job_fn sb_check_exact;      /* exact.c */
-sb_job_fn sb_check_decisive;   /* decisive.c */
-sb_job_fn sb_check_lost_terms; /* decisive.c */
-sb_job_fn sb_check_redrawn;    /* redrawn.c */
-sb_job_fn sb_check_effects;    /* effects.c */
-sb_job_fn sb_check_new_inputs; /* new_inputs.c */
-sb_job_fn sb_check_batch;      /* batch.c */
-sb_job_fn sb_check_contract;   /* contract.c */
-sb_job_fn sb_check_strength;   /* strength.c */
+sb_job_fn sb_check_exact;          /* exact.c */
+sb_job_fn sb_check_decisive;       /* decisive.c */
+sb_job_fn sb_check_lost_terms;     /* decisive.c */
+sb_job_fn sb_check_redrawn;        /* redrawn.c */
+sb_job_fn sb_check_effects;        /* effects.c */
+sb_job_fn sb_check_new_inputs;     /* new_inputs.c */
+sb_job_fn sb_check_history;        /* history.c */
+sb_job_fn sb_check_special_values; /* special.c */
+sb_job_fn sb_check_batch;          /* batch.c */
+sb_job_fn sb_check_contract;       /* contract.c */
+sb_job_fn sb_check_strength;       /* strength.c */
 
 #endif

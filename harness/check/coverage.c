@@ -57,6 +57,9 @@ static const char *remedy(const sb_job *job) {
 }
 
 static const char *remedy_for_untested(const sb_job *job) {
+    if (job->fixture->c.supplied != NULL) {
+        return "use random arguments that cancel less, or a wider dtype";
+    }
     if (sb_was_checked(job, SB_CHECK_REDRAWN)) {
         return "random inputs tell no more, so use another shape or a wider dtype";
     }

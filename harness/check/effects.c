@@ -203,13 +203,14 @@ static sb_status change_large_param(sb_job *job, int param, sb_message *why) {
     return status;
 }
 
-/* A large case's inputs are left to sb_check_new_inputs, which changes each of them too. */
+/* A large case's inputs, and supplied ones, are left to sb_check_new_inputs, which changes each of
+ * them too. */
 sb_status sb_check_effects(sb_job *job, sb_message *why) {
     const sb_spec *spec = sb_job_spec(job);
     bool large = sb_fixture_size(job->fixture) > LARGE &&
                  (!job->request->thorough || sb_is_large(job->fixture));
     int params = sb_job_thrift(job) == SB_ALL_RELATED ? spec->param_count : 0;
-    if (sb_fixture_size(job->fixture) == 0 || sb_mask_is_own(job) ||
+    if (sb_fixture_size(job->fixture) == 0 || sb_mask_is_own(job) || job->fixture->c.supplied ||
         (large && (params == 0 || sb_job_is_routine(job)))) {
         return SB_UNSUPPORTED;
     }

@@ -60,7 +60,8 @@ void sb_show_difference(sb_element *element, const sb_array *got, const sb_array
 /* The true value's decimal is given in full, and its hex after rounding to the output's dtype. */
 void sb_show_error(sb_element *element, const sb_array *got, const sb_truth *truth, int64_t index) {
     show_element(element, got, index);
-    if (sb_is_known(truth, index)) {
+    if (sb_is_known(truth, index) &&
+        (truth->overflows == NULL || truth->overflows[index] != SB_UNDETERMINED)) {
         double value = truth->value[index];
         uint64_t storage = 0;
         sb_array rounded = {.dtype = got->dtype, .count = 1, .data = &storage};

@@ -57,9 +57,11 @@ static sb_status first_run(sb_job *job, sb_message *why) {
     return sb_repeat_first(&job->trial, &job->outcome, why);
 }
 
-/* This comes after the first run, to catch a kernel that always uses the plan it made last. */
+/* This comes after the first run, to catch a kernel that always uses the plan it made last. A
+ * caller's own function is spared, since another shape may have it compiled anew for all shapes. */
 static sb_status open_neighbour(sb_job *job, sb_message *why) {
-    if (runs_wanted(job) <= SCALAR_RUNS || sb_job_thrift(job) != SB_ALL_RELATED) {
+    if (runs_wanted(job) <= SCALAR_RUNS || job->fixture->c.supplied != NULL ||
+        sb_job_thrift(job) != SB_ALL_RELATED) {
         return SB_OK;
     }
     sb_status status = sb_open_neighbour(&job->trial, &job->neighbour, why);
@@ -180,6 +182,10 @@ static const step probing[] = {
      "running with one input or parameter changed"},
     {sb_check_new_inputs, SB_CHECK_NEW_INPUTS, SB_RUNNING_RELATED_CASE,
      "running on new inputs at the same addresses"},
+    {sb_check_history, SB_CHECK_NEW_INPUTS, SB_RUNNING_RELATED_CASE,
+     "running on new inputs at the same addresses"},
+    {sb_check_special_values, SB_CHECK_SPECIAL_VALUES, SB_RUNNING_RELATED_CASE,
+     "running on special values"},
     /* A stale result is wrong on these inputs too, so the check that can name it comes first. */
     {sb_check_lost_terms, SB_CHECK_EXACT, SB_RUNNING_RELATED_CASE, "running on decisive inputs"},
     {sb_check_batch, SB_CHECK_BATCH, SB_RUNNING_RELATED_CASE, "running parts of the batch"},
@@ -196,6 +202,7 @@ static sb_status take_step(sb_job *job, const step *next, sb_message *why) {
     }
     job->doing = next->doing ? next->doing : "";
     job->activity = next->activity;
+    job->check = next->option;
     job->step_has_error = false;
     sb_worker_will(job->activity, job->doing);
     sb_status status = next->take(job, why);

@@ -54,6 +54,7 @@ struct sb_job {
     /* The step under way, which an error is blamed on. */
     const char *doing;
     sb_activity activity;
+    sb_check check; /* if it is an optional one */
     bool step_has_error;
     double time_renewed; /* when --timeout last began to count */
 };

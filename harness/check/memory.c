@@ -1,6 +1,7 @@
 /* Whether the kernel writes all of its outputs, and neither its inputs nor the guard bytes. */
 #include "harness/check/checks.h"
 
+#include "harness/case/supplied.h"
 #include "harness/check/cause.h"
 #include "harness/diagnose/failing.h"
 
@@ -112,6 +113,9 @@ static sb_explanation explain_unwritten(const sb_job *job, const sb_arrays *zero
     if (only_when_empty) {
         return sb_explanation_of("empty_tensor",
                                  "all are written once the dims of size 0 have size 1");
+    }
+    if (!sb_has_reference(&job->fixture->c)) {
+        return sb_unexplained;
     }
     sb_standard standard = sb_job_standard(job);
     /* Samples that are right may have missed every unwritten element. */

@@ -7,6 +7,7 @@
 #include "harness/check/related.h"
 
 #include "harness/case/inputs.h"
+#include "harness/case/supplied.h"
 #include "harness/check/mask.h"
 
 typedef struct {
@@ -206,6 +207,9 @@ static sb_status change_one(sequence *s, int input, uint32_t later, sb_message *
 static sb_status change_all(sequence *s, sb_message *why) {
     const sb_spec *spec = sb_job_spec(s->job);
     uint32_t left = tensors_with_role(spec, SB_INPUT);
+    for (int t = 0; t < spec->tensor_count; t++) {
+        left &= ~((uint32_t)!sb_input_can_change(&s->job->fixture->c, t) << t);
+    }
     /* A kernel may remember only its latest call, and other checks have made calls since. */
     sb_context_lock(s->job->trial.ctx);
     sb_status status = sb_trial_finish(&s->job->trial, sb_trial_warm(&s->job->trial, why), why);
@@ -225,7 +229,8 @@ static sb_status change_all(sequence *s, sb_message *why) {
 
 sb_status sb_check_new_inputs(sb_job *job, sb_message *why) {
     /* A mask that varies leaves nothing to hold the values to. */
-    if (sb_fixture_size(job->fixture) == 0 || sb_mask_varied(sb_job_spec(job), &job->outcome)) {
+    if (sb_fixture_size(job->fixture) == 0 || sb_mask_varied(sb_job_spec(job), &job->outcome) ||
+        !sb_has_reference(&job->fixture->c) || !sb_any_input_can_change(&job->fixture->c)) {
         return SB_UNSUPPORTED;
     }
     sequence s = {job};

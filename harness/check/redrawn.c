@@ -65,7 +65,8 @@ static void stand_in(sb_job *job, const sb_related_outputs *related) {
 }
 
 sb_status sb_check_redrawn(sb_job *job, sb_message *why) {
-    if (sb_mask_is_own(job) || !sb_can_run_twice(sb_job_spec(job)) || !is_suspect(job)) {
+    if (sb_mask_is_own(job) || job->fixture->c.supplied != NULL ||
+        !sb_can_run_twice(sb_job_spec(job)) || !is_suspect(job)) {
         return SB_UNSUPPORTED;
     }
     sb_arrays outputs = {0};

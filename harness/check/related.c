@@ -181,7 +181,7 @@ bool sb_element_is_far(const sb_eval *truth, int t, int64_t index, double value,
 }
 
 void sb_sample_above(sb_fixture *fixture, int64_t threshold) {
-    if (!fixture->has_parts && threshold < sb_sampling_threshold()) {
+    if (!fixture->has_parts && fixture->c.supplied == NULL && threshold < sb_sampling_threshold()) {
         fixture->part_count = sb_choose_parts(&fixture->c.spec, threshold, &fixture->parts);
         fixture->has_parts = true;
     }

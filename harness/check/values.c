@@ -1,6 +1,7 @@
 /* Whether the values are right: each element is compared with the reference. */
 #include "harness/check/related.h"
 
+#include "harness/case/supplied.h"
 #include "harness/check/cause.h"
 #include "harness/check/coverage.h"
 #include "harness/check/describe.h"
@@ -278,6 +279,9 @@ static int64_t runs_at_most_wrong(const sb_job *job, sb_standard standard) {
 }
 
 sb_status sb_check_values(sb_job *job, sb_message *why) {
+    if (!sb_has_reference(&job->fixture->c)) {
+        return SB_OK;
+    }
     if (job->varying > 0 && sb_cause_is(&job->variation, "rng_seed")) {
         return SB_OK; /* there is no one mask to hold the values to */
     }

@@ -1,5 +1,7 @@
 #include "harness/diagnose/varying.h"
 
+#include "harness/case/supplied.h"
+
 #include <math.h>
 
 enum { TRIES = 12 };
@@ -110,17 +112,9 @@ static bool spread_is_within(const sb_variation *variation, sb_standard standard
     return true;
 }
 
-/* Another order of summing may make a step round the other way. The worst-case allowance for steps
- * is wide enough to hide a lost term, so it is used only if the job's own standard has it. */
-static bool spread_is_rounding(const sb_variation *variation) {
-    const sb_standard own = variation->standard;
-    return spread_is_within(variation, (sb_standard){own.accumulator, SB_WORST_CASE}) ||
-           (own.stepwise &&
-            spread_is_within(variation, (sb_standard){own.accumulator, own.kind, 0, true}));
-}
-
-/* Sums in a 16-bit type have bounds so wide that a lost term fits them too. */
-static bool spread_is_slight(const sb_outcome *outcome) {
+/* Whether each output's runs differ by at most a 16th of its largest value, and by at most this
+ * many roundings of that. */
+static bool spread_is_slight(const sb_outcome *outcome, double roundings) {
     for (int t = 0; t < SB_MAX_TENSORS; t++) {
         double spread = 0;
         double largest = 0;
@@ -128,11 +122,28 @@ static bool spread_is_slight(const sb_outcome *outcome) {
             spread = fmax(spread, sb_at(&outcome->high.at[t], i) - sb_at(&outcome->low.at[t], i));
             largest = fmax(largest, fabs(sb_at(&outcome->high.at[t], i)));
         }
-        if (spread > largest / 16) {
+        const double roundoff = sb_limits(outcome->low.at[t].dtype).roundoff;
+        if (spread > largest * fmin(1.0 / 16, roundings * roundoff)) {
             return false;
         }
     }
     return true;
+}
+
+static bool has_reference(const sb_variation *variation) {
+    return variation->trial == NULL || sb_has_reference(&variation->trial->fixture->c);
+}
+
+/* Another order of summing may make a step round the other way. The worst-case allowance for steps
+ * is wide enough to hide a lost term, so it is used only if the job's own standard has it. */
+static bool spread_is_rounding(const sb_variation *variation) {
+    if (!has_reference(variation)) {
+        return spread_is_slight(variation->outcome, 256);
+    }
+    const sb_standard own = variation->standard;
+    return spread_is_within(variation, (sb_standard){own.accumulator, SB_WORST_CASE}) ||
+           (own.stepwise &&
+            spread_is_within(variation, (sb_standard){own.accumulator, own.kind, 0, true}));
 }
 
 /* For variation that no condition accounts for. `seen` says when it showed, or is NULL. */
@@ -141,9 +152,12 @@ static sb_explanation explain_by_spread(const sb_variation *variation, const cha
     if (variation->mask_varied) {
         return sb_explanation_of("rng_seed", "the same seed drops different elements");
     }
-    if (variation->truth->sums > 0 &&
+    /* The sums in a user's reference are not counted. */
+    const bool may_sum = variation->truth->sums > 0 || sb_is_user_op(variation->truth->spec->op);
+    /* Sums in a 16-bit type have bounds so wide that a lost term fits them too. */
+    if (may_sum &&
         (spread_is_rounding(variation) ||
-         (sb_dtype_size(storage) == 2 && spread_is_slight(variation->outcome) &&
+         (sb_dtype_size(storage) == 2 && spread_is_slight(variation->outcome, INFINITY) &&
           spread_is_within(variation, (sb_standard){storage, SB_WORST_CASE})))) {
         return sb_explanation_of(
             "summation_order", "the runs differ only by rounding, as sums in another order do%s%s",

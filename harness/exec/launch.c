@@ -56,7 +56,9 @@ static sb_status launch(sb_trial *trial, char *const *begins, sb_message *why) {
         trial->calls[trial->runs % SB_TIMED] = sb_now() - started;
         sb_context_lock(trial->ctx);
     }
-    bool declined_late = status == SB_UNSUPPORTED && trial->runs > 0;
+    /* A caller's own function may refuse values that were derived from the supplied ones. */
+    bool declined_late =
+        status == SB_UNSUPPORTED && trial->runs > 0 && trial->fixture->c.supplied == NULL;
     trial->runs++;
     return declined_late ? SB_ERROR : status;
 }
@@ -131,6 +133,7 @@ sb_status sb_trial_queue(sb_trial *trial, const sb_conditions *conditions, int c
         if (conditions[i].loaded) {
             device->load();
         }
+        trial->conditions = conditions[i];
         char *begins[SB_MAX_REGIONS] = {0};
         find_begins(arena, runs.slots[i].live, begins);
         status = trial->fixture->runtime->exact_allocations

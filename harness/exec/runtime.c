@@ -45,15 +45,14 @@ static void set_state(cJSON *entry, sb_status status, const sb_message *why) {
     }
 }
 
-static sb_status open_cuda(sb_runtime *runtime, cJSON *ready, sb_message *why) {
+sb_status sb_open_cuda(const sb_setup *setup, sb_device *device, sb_message *why) {
     char *path = sb_module_path("harness/device", "device-cuda.so");
     if (path == NULL) {
         return sb_say(why, SB_UNSUPPORTED, "samebits was built without the CUDA toolkit");
     }
     sb_open_device_fn *open = sb_load_symbol(path, "samebits_open_cuda", why);
     free(path);
-    sb_setup setup = setup_for(ready, runtime->gpu_index, NULL);
-    return open ? open(&setup, &runtime->gpu.device, why) : SB_ERROR;
+    return open ? open(setup, device, why) : SB_ERROR;
 }
 
 /* Opens the GPU when a backend first needs it, and returns its entry in the ready message. */
@@ -62,7 +61,8 @@ static const cJSON *need_gpu(sb_runtime *runtime, cJSON *ready) {
         sb_worker_phase(SB_OPENING_GPU, "opening the GPU");
         sb_message why = {""};
         sb_message evidence;
-        sb_status status = open_cuda(runtime, ready, &why);
+        sb_setup setup = setup_for(ready, runtime->gpu_index, NULL);
+        sb_status status = sb_open_cuda(&setup, &runtime->gpu.device, &why);
         if (status == SB_UNSUPPORTED && sb_gpu_is_present(&evidence)) {
             sb_message cause = why;
             const char *visible = getenv("CUDA_VISIBLE_DEVICES");

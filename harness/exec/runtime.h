@@ -53,6 +53,8 @@ typedef struct {
 /* Opens what the supervisor's setup message names, and returns the body of the ready message. */
 cJSON *sb_runtime_open(sb_runtime *runtime, const cJSON *setup);
 void sb_runtime_close(sb_runtime *runtime);
+/* Loads the CUDA device's module, and opens a GPU with it. */
+sb_open_device_fn sb_open_cuda;
 
 /* Adds a module's kernels for one problem, or with `problem` NULL, for every op. */
 void sb_list_impls(const sb_module *module, const sb_problem *problem, sb_impls *impls);

@@ -11,7 +11,7 @@ static bool has_given_outputs(const sb_case *c) {
 }
 
 bool sb_is_large(sb_fixture *fixture) {
-    if (!fixture->has_parts && !has_given_outputs(&fixture->c)) {
+    if (!fixture->has_parts && fixture->c.supplied == NULL && !has_given_outputs(&fixture->c)) {
         fixture->part_count =
             sb_choose_parts(&fixture->c.spec, sb_sampling_threshold(), &fixture->parts);
     }

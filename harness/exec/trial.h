@@ -47,7 +47,8 @@ typedef struct sb_trial {
     void (*overlapped)(void *context);
     void *overlapped_context;
     int64_t runs;
-    double calls[SB_TIMED]; /* the host seconds of the latest calls of `run`, as a ring */
+    sb_conditions conditions; /* of the latest run */
+    double calls[SB_TIMED];   /* the host seconds of the latest calls of `run`, as a ring */
 
     sb_context *ctx;
     sb_block *block;
@@ -56,6 +57,11 @@ typedef struct sb_trial {
     struct sb_trial *neighbour;       /* for after_neighbour; may be NULL */
     sb_damage damage[SB_MAX_REGIONS]; /* since the last fresh run */
 } sb_trial;
+
+/* For a kernel that is part of the harness: the trial whose run this call is. */
+static inline const sb_trial *sb_trial_of(const sb_call *call) {
+    return (const sb_trial *)((const char *)call->plan - offsetof(sb_trial, plan));
+}
 
 /* Close the trial whatever this returns. */
 sb_status sb_trial_open(sb_trial *trial, const sb_impl *impl, sb_fixture *fixture, sb_message *why);

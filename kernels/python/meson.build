@@ -1,6 +1,6 @@
 # The worker as a library, for the user's interpreter to load. It needs nothing of Python to build.
 python_worker = shared_module(
-  'python', 'entry.c',
+  'python', 'allocated.c', 'check.c', 'entry.c',
   dependencies: harness,
   link_args: ['-Wl,--exclude-libs,ALL'],
   kwargs: module_options,

@@ -1,0 +1,174 @@
+"""The steps of one check: learn what the call gives, run the job, and give the verdict."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from .arguments import Arguments, name_of, window
+from .form import Form, reconciled, with_batch_dims
+from .job import Job, Settings
+from .kernel import OtherResults
+from .libraries import HOST, carrier
+from .reference import Reference
+from .results import Failure, Finding, Incomplete, Result, advice_for, failures_in, finding_lines
+from .shrink import Shrinker
+
+SHRINKING_REPEATS = 12
+ENDINGS = ("error", "crash")  # the kinds of finding after which a kernel has given nothing
+
+
+class Checker:
+    def __init__(self, kernel: Any, reference: Any, settings: Settings) -> None:
+        self.kernel, self.settings = kernel, settings
+        self.reference = None if reference is None else Reference(reference, settings.precision)
+        self.name = name_of(kernel)
+        self.kernel_error: BaseException | None = None
+
+    def run(
+        self, arguments: Arguments, form: Form, settings: Settings, judged: bool = True
+    ) -> tuple[Job, dict[str, Any]]:
+        __tracebackhide__ = True
+        job = Job(self.kernel, self.reference if judged else None, arguments, form, settings)
+        try:
+            return job, job.run()
+        except OtherResults as other:
+            for result in other.results:
+                if carrier(result.native) is None:
+                    raise TypeError(
+                        f"the kernel {self.name} returns {result.native}, which samebits lacks; "
+                        "convert it, or split it into real parts"
+                    ) from None
+            raise
+        finally:
+            self.kernel_error = job.kernel_error
+
+    def form_of(self, arguments: Arguments) -> Form:
+        """With no reference, the kernel itself shows what it returns and what it changes."""
+        __tracebackhide__ = True
+        if self.reference is not None:
+            return self.reference.form(arguments)
+        job, report = self.run(arguments, Form(), Settings(repeats=1, plain=True), judged=False)
+        findings = failures_in(report)
+        if "reason" in report or any(finding["kind"] in ENDINGS for finding in findings):
+            self.conclude(arguments, report, shrinks=False)
+        names = {finding["tensor"] for finding in findings if finding["kind"] == "input_changed"}
+        changed = tuple(t for t, given in enumerate(arguments.inputs) if given.name in names)
+        results = tuple(job.kernel.found)
+        if not results and not changed:
+            raise ValueError(
+                f"the kernel {self.name} returns no array and changes no argument, so there is "
+                "nothing to check; return its result"
+            )
+        gradients = tuple(t for t, given in enumerate(arguments.inputs) if given.requires_grad)
+        return Form(results, changed, gradients if any(r.differentiable for r in results) else ())
+
+    def find_batch_dims(self, arguments: Arguments, form: Form, rows: int) -> Form:
+        """A kernel that takes no other size leaves its results without batch dims."""
+        __tracebackhide__ = True
+        refusal = None
+        for size in (rows // 2, 2 * rows)[rows < 4 :]:
+            try:
+                other = self.form_of(resized(arguments, size))
+            except (ValueError, Failure, Incomplete) as error:
+                if isinstance(error, Failure) and error.findings[-1]["kind"] == "crash":
+                    raise
+                refusal = error
+                continue
+            return with_batch_dims(form, rows, other, size)
+        if self.reference is not None:
+            raise ValueError(
+                f"the reference {self.reference.name} takes no other number of rows in the dims "
+                "that batch names; give each argument's batch dim, or None if the rows share it"
+            ) from refusal
+        return form
+
+    def judge(self, arguments: Arguments, settings: Settings) -> dict[str, Any]:
+        """The job starts from the reference's dtypes, so that the kernel's very first call is
+        judged too. It starts again if the kernel gives others."""
+        __tracebackhide__ = True
+        form = self.form_of(arguments)
+        arguments.refuse_overlap(form.changed)
+        if arguments.rows and not settings.plain:
+            form = self.find_batch_dims(arguments, form, arguments.rows)
+        if self.reference is not None and not settings.plain:
+            settings = replace(settings, tied=self.reference.ignores_an_input(arguments))
+        for _ in range(2):
+            try:
+                return self.run(arguments, form, settings)[1]
+            except OtherResults as other:
+                given = other.results
+            if self.reference is not None:
+                form = reconciled(arguments, form, given, (self.name, self.reference.name))
+        raise ValueError(
+            f"the kernel {self.name} does not return the same shapes and dtypes from one call to "
+            "the next, so its results cannot be compared"
+        )
+
+    def fails_alike(self, arguments: Arguments, finding: Finding) -> bool:
+        repeats = SHRINKING_REPEATS if finding["kind"] != "nondeterministic" else 0
+        settings = replace(self.settings, repeats=repeats, plain="check" not in finding)
+        try:
+            findings = failures_in(self.judge(arguments, settings))
+        except (ValueError, Failure, Incomplete):
+            return False
+        keys = ("kind", "tensor", "check")
+        return any(all(other.get(key) == finding.get(key) for key in keys) for other in findings)
+
+    def failure(self, arguments: Arguments, findings: list[Finding], shrinks: bool) -> Failure:
+        cause, first = self.kernel_error, findings[0]
+        lines = [f"{self.name} fails on {', '.join(map(str, arguments.inputs))}"]
+        for finding in findings:
+            finding.pop("advice", None)
+            if advice := advice_for(finding, arguments.gpu != HOST):
+                finding["advice"] = advice
+            lines += [f"  {line}" for line in finding_lines(finding)]
+        smaller = None
+        # A finding about other batches names its smaller input already.
+        if (
+            shrinks
+            and first.get("check") != "batch"
+            and all(f["kind"] not in ENDINGS for f in findings)
+        ):
+            shrinker = Shrinker(arguments, first, lambda other: self.fails_alike(other, first))
+            if cuts := shrinker.shrink(self.reference is not None):
+                lines.append(f"  a smaller input fails too: {cuts}")
+                smaller = shrinker.smallest.fill(
+                    [given.array for given in shrinker.smallest.inputs]
+                )
+        failure = Failure("\n".join(lines), findings, smaller)
+        failure.__cause__ = cause and without_own_frames(cause)
+        return failure
+
+    def conclude(
+        self, arguments: Arguments, report: dict[str, Any], shrinks: bool = True
+    ) -> Result:
+        __tracebackhide__ = True
+        if findings := failures_in(report):
+            raise self.failure(arguments, findings, shrinks)
+        if reason := report.get("reason") or report.get("unchecked"):
+            raise Incomplete(f"{self.name} was not judged: {reason}")
+        checks = tuple(report.get("checks", ()))
+        return Result(
+            report.get("grade"), report.get("batch_invariant"), report["runs"], checks, report
+        )
+
+
+def resized(arguments: Arguments, rows: int) -> Arguments:
+    """The arguments with fewer rows, or with twice as many."""
+
+    def resize(given: Any) -> Any:
+        if given.batch_dim is None:
+            return given.array
+        if rows > given.layout.shape[given.batch_dim]:
+            return given.library.doubled(given.array, given.batch_dim)
+        return window(given, [given.batch_dim], 0, rows)
+
+    return arguments.changed(resize)
+
+
+def without_own_frames(error: BaseException) -> BaseException:
+    place = error.__traceback__
+    while place and place.tb_frame.f_globals.get("__package__") == __package__:
+        place = place.tb_next
+    return error.with_traceback(place)
