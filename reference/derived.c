@@ -74,6 +74,7 @@ bool sb_truth_from_derived(sb_eval *eval, int tensor, const sb_derived *derived)
         origin == SB_SELECTED || set_errors(truth, derived, sb_arithmetic_of(eval->spec).roundoff);
     truth->tied.first = copy_of(derived->first, truth->count, sizeof(int64_t), &ok);
     truth->tied.end = copy_of(derived->end, truth->count, sizeof(int64_t), &ok);
+    truth->tied.count = derived->pool_count;
     truth->tied.pool = copy_of(derived->pool, derived->pool_count, sizeof(double), &ok);
     return ok;
 }

@@ -65,6 +65,7 @@ typedef struct {
     struct {
         int64_t *first, *end;
         double *pool;
+        int64_t count; /* of the pool */
     } tied;
 
     /* In a sampled truth (see part.h), a bit for each element that is known; otherwise NULL.

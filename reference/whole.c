@@ -3,6 +3,8 @@
 #include "reference/rows.h"
 #include "reference/yardstick.h"
 
+#include <stdlib.h>
+
 /* An honest result fails each test with odds below exp(-21), or 10^-9. */
 static const double log_odds = 21;
 
@@ -332,10 +334,31 @@ static sb_whole compare(const standards *s, const sb_array *got, sb_bound_kind k
     return whole;
 }
 
+/* Tied elements may come in any order, but each only once. Gives a second use of one, or -1. Such a
+ * use has another truth than the first, unless the reference itself repeats its indices. */
+static int64_t find_repeated_index(const sb_truth *truth, const sb_array *got) {
+    int64_t *takers = calloc((size_t)truth->tied.count + 1, sizeof *takers); /* each plus 1 */
+    int64_t found = -1;
+    for (int64_t i = 0; takers != NULL && found < 0 && i < truth->count; i++) {
+        const int64_t place = sb_place_among_ties(truth, i, sb_at(got, i));
+        if (place >= 0 && (truth->overflows == NULL || truth->overflows[i] != SB_UNDETERMINED)) {
+            found = takers[place] && truth->value[takers[place] - 1] != truth->value[i] ? i : -1;
+            takers[place] = i + 1;
+        }
+    }
+    free(takers);
+    return found;
+}
+
 sb_whole sb_compare_whole(const sb_eval *eval, int tensor, const sb_array *got,
                           sb_standard standard) {
     const sb_standard plain = {sb_default_accumulator(eval->spec->dtype), SB_TYPICAL, 0, true};
     standards s = {sb_yardstick_for(eval, tensor, standard), sb_yardstick_for(eval, tensor, plain)};
+    if (s.held.truth->tied.pool != NULL) {
+        const int64_t repeated = find_repeated_index(s.held.truth, got);
+        return (sb_whole){
+            .factor = 1, .outlier = repeated < 0 ? 0 : repeated, .repeated = repeated >= 0};
+    }
     if (s.held.sizes == NULL) {
         return (sb_whole){.factor = 1};
     }
@@ -355,7 +378,7 @@ sb_whole sb_compare_whole(const sb_eval *eval, int tensor, const sb_array *got,
 }
 
 bool sb_whole_is_wrong(const sb_whole *whole) {
-    bool wrong = whole->rescaled;
+    bool wrong = whole->rescaled || whole->repeated;
     for (int k = 0; k < SB_WHOLE_TESTS; k++) {
         wrong |= whole->shares[k] > 1;
     }

@@ -36,6 +36,7 @@ typedef struct {
     bool blind; /* it is `off`, and zeros would pass as well */
     /* The result is far off, and is just the truth times a factor that no rounding gives. */
     bool rescaled;
+    bool repeated; /* `outlier` is a tied index that another element has taken already */
 } sb_whole;
 
 /* Whether the tests can apply to this output. */

@@ -150,7 +150,9 @@ sb_finding *sb_report_whole(sb_job *job, const sb_held_outputs *held, int t,
                             const sb_whole *whole) {
     const double *shares = whole->shares;
     sb_message facts;
-    if (whole->rescaled) {
+    if (whole->repeated) {
+        sb_say(&facts, SB_OK, "one of several tied indices is given twice");
+    } else if (whole->rescaled) {
         sb_say(&facts, SB_OK, "they are %.4g times the right ones, which no rounding gives",
                whole->factor);
     } else if (shares[SB_FACTOR] > 1) {

@@ -26,7 +26,9 @@ REFERENCES = {
     "softmax": lambda x, dims=-1: x.softmax(dims),
     "log_softmax": lambda x, dims=-1: x.log_softmax(dims),
     "cross_entropy": lambda x, labels: F.cross_entropy(x, labels),
-    "reduce": lambda x, dims, kind="sum": getattr(torch, kind.replace("max", "amax"))(x, dims, True),
+    "reduce": lambda x, dims, kind="sum": getattr(torch, kind.replace("max", "amax"))(
+        x, dims, True
+    ),
     "layer_norm": lambda x, w, b, eps=1e-5: F.layer_norm(x, w.shape, w, b, eps),
     "rms_norm": lambda x, w, eps=1e-5: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + eps) * w,
     "batch_norm": lambda x, w, b, m, v, training=True: F.batch_norm(x, m, v, w, b, training),
@@ -226,7 +228,9 @@ def specimens(dtypes=("f32", "bf16")):
             for role, kernel in (("faulty", variant), ("twin", twins[op, variant])):
                 if case.run(SPECIMENS, kernel):
                     grades[role] = [
-                        judge.grade_of([case.judge(k, t if own else None)[0] for k, t in truths.items()])
+                        judge.grade_of(
+                            [case.judge(k, t if own else None)[0] for k, t in truths.items()]
+                        )
                         for own in (True, False)
                     ]
             if "faulty" in grades:

@@ -60,6 +60,13 @@ def rotary(x, positions, base=10000.0, dtype=torch.float32):
     return x * angles.cos().to(x.dtype) + turned * angles.sin().to(x.dtype)
 
 
+def complex_rotary(x, positions, sign=1):
+    angles = torch.outer(positions.float(), 1e4 ** -(torch.arange(0, 64, 2) / 64))
+    turns = torch.polar(torch.ones_like(angles), sign * angles)[:, None]
+    pairs = torch.view_as_complex(x.float().reshape(*x.shape[:-1], -1, 2))
+    return torch.view_as_real(pairs * turns).flatten(-2).type_as(x)
+
+
 def llama_norm(x, weight, eps=1e-6):
     h = x.float()
     return weight * (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + eps)).to(x.dtype)
@@ -173,6 +180,11 @@ MODELS = {
             "angles_in_f16": lambda x, p: rotary(x, p, dtype=torch.float16),
         },
     ),
+    "complex_rotary": Model(
+        complex_rotary,
+        lambda d: (d(d.rows, 4, 64), d.integers(4096, d.rows)),
+        {"turns_back": lambda x, p: complex_rotary(x, p, -1)},
+    ),
     "llama_norm": Model(
         llama_norm,
         lambda d: (d(d.rows, 256), d(256)),
@@ -204,7 +216,11 @@ MODELS = {
     "kl": Model(
         lambda x, p: F.kl_div(x.log_softmax(-1), p.softmax(-1), reduction="batchmean"),
         lambda d: (d(d.rows, 300), d.data(d.rows, 300)),
-        {"hot": lambda x, p: F.kl_div(x.log_softmax(-1), (p / 1.1).softmax(-1), reduction="batchmean")},
+        {
+            "hot": lambda x, p: F.kl_div(
+                x.log_softmax(-1), (p / 1.1).softmax(-1), reduction="batchmean"
+            )
+        },
     ),
     "jsd": Model(
         jsd,

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from . import arrays, elementwise, errors, jumps, quantity
 from .arrays import Array
+from .errors import Error
 from .quantity import Candidates, Errors, Quantity
 
 # Two elements are tied if this many deviations of each of them close the gap.
@@ -80,6 +81,24 @@ class Choices:
         return arrays.take(order, arrays.take(among_equals, again))
 
 
+def _reordering(error: Error, a: Quantity) -> Error:
+    """The part of an error that can change a row's order, as a common factor or offset cannot."""
+
+    def centred(x: Array) -> Array:
+        x = arrays.spread(x, a.shape)
+        return x - arrays.total(x, [-1]) / a.shape[-1]
+
+    shared = dict(error.shared)
+    for key, source in error.shared.items():
+        index = arrays.spread(source.index, a.shape)
+        if a.is_finite and (index == index[..., :1]).all():
+            x, deviation = centred(a.value), centred(source.deviation)
+            factor = arrays.total(x * deviation, [-1]) / arrays.total(x * x, [-1])
+            factor = arrays.library(x).clip(arrays.finite_or(factor), -0.1, 0.1)
+            shared[key] = replace(source, deviation=deviation - factor * x)
+    return replace(error, shared=shared)
+
+
 def _count_below(rising: Array, limit: Array, or_equal: bool) -> Array:
     """A binary search in each row."""
     length = rising.shape[-1]
@@ -129,7 +148,7 @@ def ranked(
     a = quantity.move(lambda x: xp.moveaxis(x, axis, -1), quantity.reshape(a, a.shape or (1,)))
     key = xp.nan_to_num(a.value, nan=1.7e308, posinf=1.6e308, neginf=-1.6e308)
     key = -key if descending else key
-    found = a.as_operand(None).radius(TIE)
+    found = a.as_operand(None).each(lambda error: _reordering(error, a)).radius(TIE)
     radius = arrays.spread(
         arrays.full(key, 0) if found is None else arrays.finite_or(found), a.shape
     )

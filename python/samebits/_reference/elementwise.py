@@ -92,6 +92,12 @@ def multiply(a: Quantity, b: Quantity) -> Quantity:
         return result
     left, right = _scaled_terms(a, b, result), _scaled_terms(b, a, result)
     inherited = left.times(b.finite) + right.times(a.finite) + _product_of_errors(left, right)
+    if result.step is not None and result.step.smallest > 1e-30 and (a.errors or b.errors):
+        # With its factors in another order, a product may underflow before a large one is applied.
+        lost = (a.finite.size + b.finite.size) * (2 * result.step.smallest * result.step.roundoff)
+        inherited += Errors(
+            steps=errors.independent(arrays.library(lost).fmin(lost, result.finite.size))
+        )
     return finish(result, inherited, BASIC * result.finite.size)
 
 
@@ -154,9 +160,11 @@ def smooth(
     absolute: float = 0,
     of_operand: float = 0,
     has_pole: bool = False,
+    inner_steps: int = 0,
 ) -> Quantity:
     """A function whose own error has three parts, in roundoffs: one `relative` to the result, an
-    `absolute` one, and one as if the operand were off, as it is when exp becomes exp2."""
+    `absolute` one, and one as if the operand were off, as it is when exp becomes exp2. A stepwise
+    kernel may spell it out, with `inner_steps` before the last."""
     result = result_of(f(a.value), a)
     if not a.model.bounds:
         return result
@@ -167,6 +175,9 @@ def smooth(
         result.unknown = arrays.add(result.unknown, _near_zero(a))
     size = relative * result.finite.size
     inherited = _through(a, given, result, f, has_pole)
+    if inner_steps and result.step is not None:
+        one = errors.rounding(result.finite.size, result.step)
+        inherited += Errors(steps=replace(one, worst=one.worst * inner_steps))
     return finish(result, inherited, size + absolute if absolute else size)
 
 
@@ -174,7 +185,8 @@ def exp(a: Quantity) -> Quantity:
     result = smooth(a, arrays.library(a.value).exp, of_operand=BASIC)
     if result.unknown is not None:
         # Masks that add up to less than the least number give 0 whether or not they overflow.
-        result.unknown = result.unknown * (a.finite.signed > -a.model.accumulator.largest / 2)
+        below = a.finite.signed / -a.model.accumulator.largest
+        result.unknown = result.unknown * ((below < 0.5) | (below > 4))
     return result
 
 
@@ -189,6 +201,7 @@ def power(a: Quantity, b: Quantity) -> Quantity:
             lambda x: x**exponent,
             BASIC if exponent == 2 else FAST + abs(exponent),
             has_pole=exponent < 0,
+            inner_steps=int(exponent not in (2, 0.5, -1, 0)),
         )
         return result if whole else _with_logarithm(result)
     result = result_of(a.value**b.value, a, b)
@@ -224,7 +237,7 @@ def _sigmoid(x: Array) -> Array:
 
 
 def sigmoid(a: Quantity) -> Quantity:
-    return smooth(a, _sigmoid, 2 * FAST + 1, of_operand=BASIC)
+    return smooth(a, _sigmoid, 2 * FAST + 1, of_operand=BASIC, inner_steps=2)
 
 
 # The error of each function, as `smooth` takes it. Fast logarithms, sines and cosines have an

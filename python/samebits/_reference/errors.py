@@ -5,7 +5,9 @@ Each array here broadcasts to the shape of the values that it describes. None st
 
 from __future__ import annotations
 
+import collections
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -143,13 +145,17 @@ def jumping(jump: Array) -> Error:
 
 
 def repeats_in(values: Array, to: Format) -> float:
-    """At least the chance that two of the values round alike, or 0 if that is rare."""
-    import numpy
+    """About the chance that two of the values have the same rounding error. They do if they are
+    much closer together than the format's are."""
+    bins = 8 / to.roundoff
+    drawn = [round(math.log(x) * bins / 2) for x in arrays.sample(values) if 0 < x < math.inf]
+    repeats = min(1.0, 4 * chance_of_a_pair(drawn))
+    return repeats if repeats > 1 / 64 else 0.0
 
-    drawn = numpy.abs(numpy.array(arrays.sample(values), float))
-    drawn = numpy.sort(arrays.rounded(drawn[(drawn > 0) & (drawn < numpy.inf)], to))
-    repeated = float((drawn[1:] == drawn[:-1]).sum()) / max(len(drawn) - 1, 1)
-    return repeated * repeated if repeated > 0.2 else 0.0
+
+def chance_of_a_pair(drawn: Sequence[float]) -> float:
+    pairs = sum(count * (count - 1) for count in collections.Counter(drawn).values())
+    return pairs / (len(drawn) * (len(drawn) - 1)) if len(drawn) > 1 else 1.0
 
 
 def rounding(size: Array, to: Format) -> Error:

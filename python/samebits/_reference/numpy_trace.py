@@ -284,6 +284,10 @@ def trace(
         return made[id(a)]
 
     def output(kind: str, path: Any, a: Any) -> tuple[Output, Quantity]:
+        if not isinstance(a, (Traced, numpy.ndarray, numpy.generic)):
+            raise BadReference(
+                f"takes NumPy arrays but returned {type(a).__name__}: use one library throughout"
+            )
         dtype = stored.get(id(a), dtype_name(a.dtype))
         if dtype == "f32" and tracer(a).step == FORMATS["bf16"] and stored:
             dtype = "bf16"

@@ -73,9 +73,13 @@ def _summed(error: Error, weights: Weights, alike: Array) -> Error:
     worst = weights.sizes(error.worst)
     own = None
     if error.own is not None:
-        own = weights.squares(error.own)
+        own, deviation = weights.squares(error.own), error.own**0.5
         repeats = arrays.at_least(alike, max(error.repeats, LEAST_REPEATS))
-        own = own + repeats * _beyond_chance(weights.with_signs(error.own**0.5), own)
+        agreeing = repeats * _beyond_chance(weights.with_signs(deviation), own)
+        if error.repeats > 0:  # terms that differ in sign may come from values that do not
+            unsigned = error.repeats * _beyond_chance(weights.signed(deviation), own)
+            agreeing = arrays.library(own).maximum(agreeing, unsigned)
+        own = own + agreeing
     shared, common = {}, None
     for key, source in error.shared.items():
         signed = weights.signed(source.deviation)
@@ -92,8 +96,10 @@ def _summed(error: Error, weights: Weights, alike: Array) -> Error:
     jump = None
     if error.jump is not None:
         # A few ties may all go the other way. The variance covers what many of them come to.
-        few = 3 * weights.fourth_powers(error.jump**4) ** 0.25
-        jump = arrays.library(few).fmin(weights.sizes(error.jump), few)
+        xp = arrays.library(worst)
+        largest = weights.fourth_powers(error.jump**4) ** 0.25
+        few = 3 * largest if own is None else xp.maximum(largest, 3 * largest - 4 * own**0.5)
+        jump = xp.fmin(weights.sizes(error.jump), few)
     return Error(worst, own, shared, jump, frozenset([object()]), error.repeats)
 
 
@@ -190,9 +196,12 @@ def weighted(a: Quantity, apply: Callable[[Array], Array]) -> Quantity:
         given.each(lambda error: _summed(error, weights, arrays.full(a.value, 1))),
         arithmetic=None if given.arithmetic is None else weights.sizes(given.arithmetic),
     )
+    size = abs(weights.sizes(a.finite.size))
+    if a.step is not None:  # each term may be scaled before the sum, or the sum after it
+        inherited += Errors(steps=errors.rounding(size, a.step))
     # Windows may overlap, so a result can have more terms than the sizes show.
     ratio = arrays.size(a.value) / arrays.size(result.value)
-    return finish(result, inherited, (16 + 8 * ratio**0.5) * weights.sizes(a.finite.size))
+    return finish(result, inherited, (8 + 4 * ratio**0.5) * size)
 
 
 def axes_of(q: Quantity, axes: int | Sequence[int] | None) -> tuple[int, ...]:

@@ -77,23 +77,27 @@ def _scaled_mm(
     return y if bias is None else y + bias
 
 
+def _kth(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    return tuple(a.select(dim, k - 1) for a in torch.atleast_1d(x).topk(k, dim, largest=False))
+
+
+def _median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    if dim is None:
+        return _median(x.flatten(), 0)[0]
+    x = torch.atleast_1d(x)
+    values, indices = _kth(x, (x.shape[dim] + 1) // 2, dim)
+    return values.masked_fill(x.isnan().any(dim), math.nan), indices
+
+
 _OWN: dict[str, Callable[..., Any]] = {
     **{f"max_pool{rank}d_with_indices": _max_pool(rank) for rank in (2, 3)},
     **{f"max_pool{rank}d_with_indices_backward": _max_pool_backward(rank) for rank in (2, 3)},
     "softplus": _softplus,
     "_softmax_backward_data": _softmax_backward,
     "_scaled_mm": _scaled_mm,
-    "median": lambda x, dim=None, keepdim=False: (
-        _kth(x.flatten(), (x.numel() + 1) // 2)[0]
-        if dim is None
-        else _kth(x, (x.shape[dim] + 1) // 2, dim)
-    ),
-    "kthvalue": lambda x, k, dim=-1, keepdim=False: _kth(x, k, dim),
+    "median": _median,
+    "kthvalue": _kth,
 }
-
-
-def _kth(x: Tensor, k: int, dim: int = -1) -> tuple[Tensor, ...]:
-    return tuple(found.select(dim, k - 1) for found in x.topk(k, dim, largest=False))
 
 
 def steps_of(op: Any, name: str) -> Callable[..., Any] | None:
@@ -102,21 +106,70 @@ def steps_of(op: Any, name: str) -> Callable[..., Any] | None:
     return _OWN.get(name) or decomposition_table.get(op)
 
 
+def _parts(z: Any) -> tuple[Any, Any]:
+    if not isinstance(z, torch.Tensor):
+        return z.real, z.imag or None
+    if not z.is_complex():
+        return z, None
+    real, imaginary = torch.view_as_real(z.conj() if z.is_conj() else z).unbind(-1)
+    return real, -imaginary if z.is_conj() else imaginary
+
+
+def _joined(real: Tensor, imaginary: Tensor) -> Tensor:
+    return torch.view_as_complex(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
+
+
+def _complex_product(x: Any, y: Any) -> Tensor:
+    (a, b), (c, d) = _parts(x), _parts(y)
+    if b is None or d is None:
+        return _joined(a * c, a * d if b is None else b * c)
+    return _joined(a * c - b * d, a * d + b * c)
+
+
+def on_complex(op: Any, name: str, args: Any, kwargs: Any) -> Tensor:
+    """The few steps on complex numbers that rotary embeddings take, as steps on their parts."""
+    if name == "mul":
+        return _complex_product(*args)
+    if name == "polar":
+        return _joined(args[0] * args[1].cos(), args[0] * args[1].sin())
+    if name == "complex":
+        return _joined(*args)
+    if (
+        name == "_to_copy"
+        and args[0].is_complex()
+        and kwargs.get("dtype", args[0].dtype).is_complex
+    ):
+        dtype = kwargs.get("dtype", args[0].dtype).to_real()
+        return _joined(*(op(part, **{**kwargs, "dtype": dtype}) for part in _parts(args[0])))
+    if name in (
+        "clone",
+        "index",
+        "index_select",
+        "sum",
+        "neg",
+        "slice_backward",
+        "select_backward",
+    ):
+        return _joined(*(op(part, *args[1:], **kwargs) for part in _parts(args[0])))
+    raise UnmodelledStep(f"{op.overloadpacket} on complex numbers")
+
+
 class _Attention(torch.autograd.Function):  # type: ignore[misc]
     """Attention with the gradient that fused kernels compute, which reads the saved output."""
 
     @staticmethod
-    def forward(context: Any, scores: Tensor, v: Tensor) -> Tensor:
+    def forward(context: Any, scores: Tensor, v: Tensor, seen: Tensor) -> Tensor:
+        scores = scores if seen is None else scores.masked_fill(~seen, -math.inf)
         weights = torch.ops.aten._safe_softmax(scores, -1)
         y = weights.to(v.dtype) @ v
         context.save_for_backward(weights, v, y)
         return y
 
     @staticmethod
-    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor, None]:
         weights, v, y = context.saved_tensors
         centre = (dy * y).sum(-1, keepdim=True)
-        return weights * (dy @ v.mT - centre), weights.to(v.dtype).mT @ dy
+        return weights * (dy @ v.mT - centre), weights.to(v.dtype).mT @ dy, None
 
 
 def _attention(
@@ -132,14 +185,14 @@ def _attention(
     if enable_gqa:
         key, value = (a.repeat_interleave(query.size(-3) // a.size(-3), -3) for a in (key, value))
     scores = (query @ key.mT) * (query.size(-1) ** -0.5 if scale is None else scale)
+    seen = None
     if is_causal:
         seen = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
-        scores = scores.masked_fill(~seen, -math.inf)
     if attn_mask is not None and attn_mask.dtype == torch.bool:
-        scores = scores.masked_fill(~attn_mask, -math.inf)
+        seen = attn_mask if seen is None else seen & attn_mask
     elif attn_mask is not None:
         scores = scores + attn_mask
-    return _Attention.apply(scores, value)
+    return _Attention.apply(scores, value, seen)
 
 
 class Calls(TorchFunctionMode):  # type: ignore[misc]
@@ -159,6 +212,8 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             return self._as_list(args[0])
         elif self.tracer and call in (torch.Tensor.numpy, torch.Tensor.__array__):
             raise UnmodelledStep("NumPy on a PyTorch tensor")
+        elif self.tracer and call in (torch.Tensor.data_ptr, torch.Tensor.__dlpack__):
+            raise UnmodelledStep("a tensor's address, as a Triton or CUDA kernel does")
         return call(*args, **kwargs)
 
     def _as_list(self, tensor: Tensor) -> Any:

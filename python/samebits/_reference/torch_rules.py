@@ -75,7 +75,7 @@ def on_tied_integers(s: Step, *args: Any, **kwargs: Any) -> Quantity:
 
 
 @rule("zeros", "zeros_like", "new_zeros", "zero", "ones", "ones_like", "new_ones", "eye")
-@rule("_efficientzerotensor", "nonzero")
+@rule("nonzero")
 def _as_it_is(s: Step, *args: Any, **kwargs: Any) -> tuple[Quantity, ...]:
     return tuple(map(s, s.results))
 
@@ -179,7 +179,9 @@ def _classify(s: Step, x: Tensor) -> Quantity:
 
 
 RULES.update({name: functools.partial(_function, name) for name in elementwise.ACCURACY})
-RULES.update({name: functools.partial(_compare, name) for name in ["lt", "le", "gt", "ge", "eq", "ne"]})
+RULES.update(
+    {name: functools.partial(_compare, name) for name in ["lt", "le", "gt", "ge", "eq", "ne"]}
+)
 RULES.update(dict.fromkeys(["floor", "ceil", "round", "trunc", "sign", "sgn"], _stepped))
 RULES.update({f"logical_{name}": _logical for name in ("and", "or", "xor", "not")})
 RULES.update(dict.fromkeys(["isnan", "isinf", "isposinf", "isneginf", "signbit"], _classify))
@@ -192,7 +194,7 @@ RULES.update(
     abs=lambda s, a: elementwise.absolute(s(a)),
     exp=lambda s, a: elementwise.exp(s(a)),
     sigmoid=lambda s, a: elementwise.sigmoid(s(a)),
-    rsqrt=lambda s, a: elementwise.smooth(s(a), torch.rsqrt, has_pole=True),
+    rsqrt=lambda s, a: elementwise.smooth(s(a), torch.rsqrt, has_pole=True, inner_steps=1),
     reciprocal=lambda s, a: elementwise.smooth(s(a), torch.reciprocal, has_pole=True),
     pow=lambda s, a, b: elementwise.power(s(a), s(b)),
     atan2=lambda s, a, b: elementwise.binary(torch.atan2, s(a), s(b)),
@@ -314,6 +316,38 @@ def _topk(
     return choices.ranked(s.tracer.choices, s(x), dim, k, largest, any_order=not sorted)
 
 
+@rule("searchsorted")
+def _search(s: Step, edges: Tensor, x: Any, **options: Any) -> Quantity:
+    found = s(x)
+    if (radius := s(edges).errors.radius(jumps.TIE)) is not None:
+        found = replace(found, errors=found.errors + quantity.Errors(radius.max()))
+    return jumps.stepped(
+        found, lambda a: s.op(s(edges).value.contiguous(), a.contiguous(), **options).double()
+    )
+
+
+RULES["bucketize"] = lambda s, x, edges, **options: _search(
+    replace(s, op=torch.searchsorted), edges, x, **options
+)
+
+
+@rule("histc", "_unique2", "unique_consecutive", "unique_dim")
+def _of_exact_values(s: Step, x: Tensor, *args: Any, **kwargs: Any) -> tuple[Quantity, ...]:
+    if s(x).errors.arithmetic is not None:
+        raise UnmodelledStep(f"{s.op.overloadpacket} on computed values")
+    s.tracer.choices.matter |= s(x).candidates is not None
+    return _as_it_is(s)
+
+
+@rule("logcumsumexp")
+def _running_logsumexp(s: Step, x: Tensor, dim: int) -> Quantity:
+    top = sums.shift_of(s(x), _axes(s(x), dim))
+    powers = elementwise.exp(elementwise.subtract(s(x), top))
+    total = sums.linear(powers, lambda a: a.cumsum(dim), overlap=1)
+    result = elementwise.add(elementwise.function("log", torch.log, total), top)
+    return replace(result, value=s(x).value.logcumsumexp(dim))
+
+
 # Sums into chosen places.
 
 
@@ -379,10 +413,7 @@ def _summing(s: Step, x: Tensor, *args: Any, **kwargs: Any) -> Quantity:
     return sums.weighted(s(x), lambda a: s.op(a.contiguous(), *rest, **kwargs))
 
 
-for _name in (
-    *(f"{kind}avg_pool{rank}d" for kind in ("", "_adaptive_") for rank in (2, 3)),
-    *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"),
-):
+for _name in (*(f"{kind}avg_pool{rank}d" for kind in ("", "_adaptive_") for rank in (2, 3)),):
     RULES[_name] = RULES[_name + "_backward"] = _summing
 for _name in ("col2im", "unfold_backward", *(f"upsample_nearest{n}d_backward" for n in (1, 2, 3))):
     RULES[_name] = _summing

@@ -33,6 +33,7 @@ _IMPLICIT = torch._C.DispatchKey.CompositeImplicitAutograd
 # These have nothing to do with a tensor's contents.
 _NO_CONTENTS = {"_unsafe_view", "sym_size", "sym_stride", "sym_numel", "is_same_size", "resize_"}
 _NO_CONTENTS |= {"_assert_async", "_assert_tensor_metadata", "record_stream", "is_pinned", "set_"}
+_NO_CONTENTS |= {"unsafe_split", "unsafe_split_with_sizes"}
 _EMPTY = {
     "empty",
     "empty_like",
@@ -138,6 +139,7 @@ class Tracer(_Guard):
         self.model = model
         self.choices = choices
         self.memory = Memory(model)
+        self._inside: list[Any] = []  # the composite ops that are being followed
         self._numbers: dict[float, Quantity] = {}  # computed values that became Python floats
 
     def read(self, tensor: Tensor) -> Quantity:
@@ -169,7 +171,7 @@ class Tracer(_Guard):
 
     def store(self, tensor: Tensor, q: Quantity, is_new: bool = True) -> None:
         place = _place(tensor)
-        if is_new and q.shape != place.layout.shape and q.value.numel() == tensor.numel():
+        if q.shape != place.layout.shape and q.value.numel() == tensor.numel():
             q = quantity.reshape(q, place.layout.shape)
         is_whole_number = is_integer(place.dtype)
         if is_whole_number:
@@ -184,7 +186,7 @@ class Tracer(_Guard):
 
     def _settle(self, tensor: Tensor, q: Quantity) -> None:
         """Gives a new tensor its quantity. Integers steer the reference, so they get the truth."""
-        self.store(tensor, q)
+        self.store(tensor, q, is_new=not self._is_computed(tensor))
         dtype = dtype_name(tensor.dtype)
         if is_integer(dtype) or is_fp8(dtype):
             same = q.value.numel() == tensor.numel()
@@ -200,6 +202,8 @@ class Tracer(_Guard):
                 return op.impl_aten(*args, **kwargs)
         if name in _EMPTY:
             return op(*args, **kwargs).zero_()
+        if name == "_efficientzerotensor":  # it would have no memory
+            return torch.ops.aten.zeros(*args, **kwargs)
         if name == "_local_scalar_dense":
             return self.number(args[0])
         if written and "batch_norm" not in name:
@@ -209,13 +213,16 @@ class Tracer(_Guard):
             for position in torch_rules.INDEXED[name]:
                 args[position] = with_leaves(args[position], self.decided)
         operands = _tensors([*args, *kwargs.values()])
+        if name in ("polar", "complex") or any(t.is_complex() for t in operands):
+            with self:
+                return torch_composites.on_complex(op, name, args, kwargs)
         computed = [t for t in operands if self._is_computed(t)]
         if name not in ("clone", "_to_copy"):
             self.choices.matter |= any(
                 not t.is_floating_point() and self.read(t).candidates for t in computed
             )
         rule = torch_rules.RULES.get(name) if op.namespace == "aten" else None
-        on_integers = not any(t.is_floating_point() or t.is_complex() for t in operands)
+        on_integers = not any(t.is_floating_point() for t in operands)
         if rule is None and not on_integers:
             return self._composite(op, name, args, kwargs)
         result = op(*args, **kwargs)
@@ -272,12 +279,19 @@ class Tracer(_Guard):
 
     def _composite(self, op: Any, name: str, args: Any, kwargs: Any) -> Any:
         """Follows the steps inside an op."""
-        steps = torch_composites.steps_of(op, name)
+        # Some decompositions are only another name for the op itself.
+        steps = None if op in self._inside else torch_composites.steps_of(op, name)
+        self._inside.append(op)
         with self:
             try:
                 parts = NotImplemented if steps is None else steps(*args, **kwargs)
             except UnmodelledStep as step:
-                raise UnmodelledStep(f"{op.overloadpacket}, and in it {step}") from None
+                outer, inner = str(op.overloadpacket), str(step)
+                raise UnmodelledStep(
+                    inner if inner == outer else f"{outer}, and in it {inner}"
+                ) from None
+            finally:
+                self._inside.pop()
         if parts is NotImplemented:
             raise UnmodelledStep(str(op.overloadpacket))
         result = op(*args, **kwargs)
@@ -288,18 +302,24 @@ class Tracer(_Guard):
         return result
 
 
-def _copies(args: Any, kwargs: Any, guard: _Guard) -> tuple[Any, Any]:
-    made: dict[int, Tensor] = {}
-
-    def copy(a: Any) -> Any:
+def _copies(args: Any, kwargs: Any, guard: _Guard) -> tuple[Any, Any, list[tuple[Output, Tensor]]]:
+    """Copies that the reference may change, and the tensors whose gradients are wanted."""
+    made: dict[int, tuple[Tensor, Tensor]] = {}
+    wanted = []
+    for path, a in argument_leaves(args, kwargs):
         if not isinstance(a, torch.Tensor):
-            return a
+            continue
         if id(a) not in made:
-            made[id(a)] = a.detach().clone().requires_grad_(a.requires_grad)
-            guard.own.add(made[id(a)].untyped_storage()._cdata)
-        return made[id(a)]
-
-    return with_leaves(tuple(args), copy), with_leaves(dict(kwargs), copy)
+            leaf = (a.clone() if a.is_inference() else a).detach().requires_grad_(a.requires_grad)
+            with torch.enable_grad():
+                made[id(a)] = (leaf, leaf.clone())
+            guard.own.add(made[id(a)][1].untyped_storage()._cdata)
+        if a.requires_grad:
+            wanted.append((_output("gradient", path, a), made[id(a)][0]))
+    args, kwargs = with_leaves(
+        (tuple(args), dict(kwargs)), lambda a: made[id(a)][1] if id(a) in made else a
+    )
+    return args, kwargs, wanted
 
 
 def _output(kind: str, path: Any, tensor: Tensor, differentiable: bool = False) -> Output:
@@ -319,9 +339,8 @@ def _forward(
     function: Function, args: Any, kwargs: Any, guard: _Guard, calls: Any
 ) -> tuple[list[tuple[Output, Tensor]], list[tuple[Output, Tensor]]]:
     """The results and changed arguments, and the arguments that require a gradient."""
-    args, kwargs = _copies(args, kwargs, guard)
+    args, kwargs, wanted = _copies(args, kwargs, guard)
     given = [(p, a) for p, a in argument_leaves(args, kwargs) if isinstance(a, torch.Tensor)]
-    wanted = [(_output("gradient", path, a), a) for path, a in given if a.requires_grad]
     with torch.set_grad_enabled(bool(wanted)), guard, calls:
         returned = function(*args, **kwargs)
     outputs = []

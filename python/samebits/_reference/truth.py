@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import arrays, errors
-from .arrays import Array, add
+from .arrays import Array, Shape, add
 from .errors import Error
 from .formats import FORMATS, is_fp8
 from .quantity import Errors, Quantity
 from .results import Output
 
-# A shared error may be the same in every element. This many of its deviations count as lean, and
-# half a deviation as scatter, so that an element's bound covers seven.
+# Of an error that is the same in every element, this many deviations count as lean, and half a
+# deviation as scatter, so that an element's bound covers seven.
 LEAN = 3
-# An error that has this many sources averages out as well as the tests assume of any error.
-MANY = 256
 UNDETERMINED = 2
 
 _ARRAYS = {
@@ -64,15 +62,18 @@ class Truth:
         self.address = ctypes.addressof(self._derived)
 
 
-def _lean_and_scatter(error: Error, count: int) -> tuple[Array, Array]:
+def _lean_and_scatter(error: Error, shape: Shape) -> tuple[Array, Array]:
     zero = arrays.full(error.worst, 0)
-    own, common = zero if error.own is None else error.own, zero
+    variance, common = zero if error.own is None else error.own, zero
     for source in error.shared.values():
-        if source.repeats == 0 and source.count >= min(count, MANY):
-            own = own + source.deviation * source.deviation
-        else:
-            common = common + source.deviation * source.deviation
-    return add(LEAN * common**0.5, error.jump), (own + common / 4) ** 0.5
+        drawn = arrays.sample(arrays.spread(source.index, shape))
+        same = max(source.repeats, 1 / source.count, errors.chance_of_a_pair(drawn))
+        # The more values the source has, the more they average out.
+        lean = LEAN * min(1, 2 * same**0.5)
+        square = source.deviation * source.deviation
+        common = common + square * lean**2
+        variance = variance + square * (1 - 0.75 * (lean / LEAN) ** 2)
+    return add(common**0.5, error.jump), variance**0.5
 
 
 def _moved_by_ties(q: Quantity, others: Sequence[Array], is_wide_tie: bool) -> Array | None:
@@ -111,7 +112,7 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
     repeats = 0.0
     for name, error in (("carried", given.carried), ("steps", given.steps)):
         if error is not None:
-            lean, scatter = _lean_and_scatter(error, count)
+            lean, scatter = _lean_and_scatter(error, q.shape)
             parts[f"{name}_lean"], parts[f"{name}_scatter"] = lean, scatter
             worst = xp.fmin(error.worst, lean + 8 * scatter)
             parts["carried" if name == "carried" else "steps_worst"] = worst
