@@ -287,13 +287,14 @@ static char *read_text(sb_reader *r, const cJSON *node) {
 }
 
 static void read_require(sb_reader *r, const cJSON *node) {
+    const int line = sb_json_line(node);
     bool list = cJSON_IsArray(node);
     for (const cJSON *item = list ? node->child : node; item; item = list ? item->next : NULL) {
         int bit = sb_read_word(r, item, "promise", sb_promise_words);
         r->c->require |= bit >= 0 ? 1U << bit : 0;
     }
     if (r->c->require & SB_PORTABLE && r->c->spec.op != NULL && sb_is_user_op(r->c->spec.op)) {
-        sb_input_error_at(r->errors, sb_json_line(node),
+        sb_input_error_at(r->errors, line,
                           "portable means the bits of the cpu backend, which has no kernel for %s; "
                           "compare two machines' reports with `samebits diff`",
                           r->c->spec.op->name);

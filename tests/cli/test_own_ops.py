@@ -268,3 +268,20 @@ def test_the_manuals_example_passes(sb):
     sb.write("norm.json", blocks(sb, "docs/own-ops.md", "json")[0])
     for words in commands(sb, "docs/own-ops.md"):
         sb(*words, env=ENV, code=0)
+
+
+def test_a_right_value_left_in_reused_memory_does_not_hide_an_unwritten_one(sb):
+    source = """
+    import functools
+    allocate = functools.cache(lambda size: np.zeros(size, np.float32))
+    f = samebits.define_op("f", lambda x: x * 3, {"x": "N"})
+
+    def fill(x, count):
+        allocate(len(x))[:count] = x[:count] * 3
+        return allocate(len(x))
+
+    f.kernel("whole")(lambda x: fill(x, len(x)))
+    f.kernel("short")(lambda x: fill(x, len(x) - 1))
+    """
+    outcome = run(sb, plugin_of(sb, source), {"op": "f", "sizes": {"N": 999}}, code=1)
+    assert statuses(outcome) == {("whole", "pass"), ("short", "fail")}
