@@ -1,5 +1,6 @@
 """The rules of docs/architecture.md, and the links of the manual."""
 
+import ast
 import graphlib
 import json
 import re
@@ -37,7 +38,7 @@ def folder_of(path):
 
 def may_include(path, header):
     own, other = folder_of(path), folder_of(header)
-    if own == other or own == "kernels/python":
+    if own == other or own == "kernels/python" or path.parts[0] == "python":
         return True
     if own not in LAYER:
         return other == "kernels/common" and own in {
@@ -56,7 +57,7 @@ def may_include(path, header):
 def test_includes_run_in_one_direction():
     wrong = [
         f"{path} includes {header}"
-        for path, code in sources("harness", "reference", "kernels")
+        for path, code in sources("harness", "reference", "kernels", "python", "watch")
         for header in re.findall(r'#include "(.*)"', code)
         if not may_include(path, Path(header))
     ]
@@ -79,6 +80,36 @@ def test_no_files_of_the_harness_call_each_other_in_a_circle():
     """A CycleError names the files."""
     calls = calls_among_files()
     assert len(list(graphlib.TopologicalSorter(calls).static_order())) == len(calls)
+
+
+def imports_among_modules(folder):
+    """For each Python module under this folder, those there that it imports. An import of a
+    package's submodule does not count as one of the package."""
+    parts = {p: p.relative_to(folder).with_suffix("").parts for p in folder.rglob("*.py")}
+    names = {path: ".".join(words).removesuffix(".__init__") for path, words in parts.items()}
+    known = set(names.values())
+    imports = {}
+    for path, name in names.items():
+        found = set()
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+            if isinstance(node, ast.Import):
+                found |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                start = parts[path][: -node.level] if node.level else ()
+                module = ".".join([*start, *filter(None, [node.module])])
+                members = {f"{module}.{alias.name}" for alias in node.names}
+                found |= {member if member in known else module for member in members}
+        imports[name] = found & known - {name}
+    return imports
+
+
+def test_no_python_modules_import_each_other_in_a_circle():
+    """A CycleError names the modules."""
+    imports = {}
+    for folder in "python", "watch/python", "kernels/python/backends":
+        imports |= imports_among_modules(ROOT / folder)
+    assert "samebits._bridge.plugin" in imports["samebits._bridge.serve"]
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
 
 
 def test_the_harness_names_no_op_outside_the_importer():
