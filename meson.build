@@ -16,6 +16,8 @@ add_project_arguments(
 if get_option('b_sanitize') != 'none'
   # GCC's sanitizers cause false alarms of this kind. Other builds keep the warning.
   add_project_arguments(cc.get_supported_arguments('-Wno-maybe-uninitialized'), language: 'c')
+  # The first report ends the program, and code that need not go on is smaller and quicker to build.
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
 endif
 
 includes = include_directories('.', 'kernels/include')

@@ -8,6 +8,7 @@ endif
 test_env = {
   'ASAN_OPTIONS': 'abort_on_error=1',
   'UBSAN_OPTIONS': 'halt_on_error=1:abort_on_error=1:print_stacktrace=1',
+  'OMP_WAIT_POLICY': 'passive',  # tests run side by side, so a thread that spins holds up another
 }
 
 subdir('reference')

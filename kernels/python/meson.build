@@ -8,4 +8,5 @@ python_worker = shared_module(
 
 python_dir = data_dir / 'kernels/python'
 install_data('worker.py', install_dir: python_dir)
-install_subdir('backends', install_dir: python_dir, exclude_directories: ['__pycache__'])
+install_subdir('backends', install_dir: python_dir,
+               exclude_directories: ['__pycache__', 'samebits_pytorch/__pycache__'])

@@ -33,6 +33,7 @@ def sanitize(sb, rows, plugin, mock_install, no_gpu):
         """
         (sb.folder / sb.write("bin/compute-sanitizer", script)).chmod(0o755)
         env = no_gpu | {"PATH": f"{sb.folder}/bin:{os.environ['PATH']}", "MOCK_GPUS": "1"}
+        env["CARD_SMALL"] = "0"  # triage would spend seconds on larger sizes of a clean kernel
         args = [*(args or ["--plugin", plugin("card")]), "--sanitize", "--no-shrink", "--out=out"]
         return sb.reporting("triage", "unlucky", rows, *args, code=code, env=env | variables)
 

@@ -7,6 +7,7 @@
  *   CARD_MANY   has several variants, and says when a worker opens it
  *   CARD_MEETS  waits, in the first worker to run, until another has run something
  *   CARD_UNREPLAYABLE  does not allow its runs to be replayed
+ *   CARD_SMALL  declines more than 2^14 elements
  *   CARD_BUSY   declines the second shape seen, once another process has held the GPU for long
  *
  * These name the one run, of the first shape seen, that does:
@@ -93,6 +94,9 @@ static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_
     if (is_this_one("CARD_BUSY") && ++plans == 2) {
         lose_the_turn();
         return sb_say(why, SB_UNSUPPORTED, "not this shape");
+    }
+    if (is_this_one("CARD_SMALL") && sb_element_count(&problem->tensors[0]) > 1 << 14) {
+        return sb_say(why, SB_UNSUPPORTED, "too large");
     }
     const sb_param *dims = sb_param_named(problem, "dims");
     bool rows = dims->count == 1 && dims->ints[0] == problem->tensors[0].rank - 1;

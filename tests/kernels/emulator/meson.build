@@ -12,6 +12,7 @@ endif
 if get_option('b_sanitize') != 'none'
   # Optimising instrumented templates triples the time to compile them.
   emulator_flags += ['-O0', '-g1', '-fsanitize=' + get_option('b_sanitize')]
+  emulator_flags += ['-fno-sanitize-recover=all']
 endif
 
 compile_emulated = generator(
