@@ -8,6 +8,8 @@
 #define uint16_t ushort
 #define uint32_t uint
 #define uint64_t ulong
+#define int8_t char
+#define int32_t int
 #define int64_t long
 #define sb_dtype int
 
