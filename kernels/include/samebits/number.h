@@ -176,7 +176,7 @@ SB_INLINE uint16_t sb_round_to_bits(double value, int width, int fraction, uint6
 
 /* Rounds to a 16-bit format with `fraction` stored bits: 10 for f16, 7 for bf16. */
 SB_INLINE uint16_t sb_round_to_16(double value, int fraction) {
-    return sb_round_to_bits(value, 16, fraction, (uint64_t)(0x7FFF >> fraction << fraction));
+    return sb_round_to_bits(value, 16, fraction, 0x7FFFULL >> fraction << fraction);
 }
 
 /* It has no infinity, so a magnitude above 464 becomes NaN. To saturate, clamp to 448 first. */
