@@ -1,7 +1,8 @@
-/* A 3-D filter gradient in bf16 that reads past its inputs, and crashes if nothing lies there. */
+/* A 3-D filter gradient in bf16 that reads past its workspace, and crashes if nothing lies there.
+ */
 #include "graph.h"
 
-enum { ENGINE = 1, CHANNELS = 32, FILTERS = 64, SIDE = 64, TAPS = 3, STRIDE = 2, TENSORS = 3 };
+enum { ENGINE = 1, CHANNELS = 32, FILTERS = 64, SIDE = 64, TAPS = 3, STRIDE = 2 };
 enum { X = 1, DY, DWEIGHT };
 
 /* Packed, with the channels last. */
@@ -49,35 +50,43 @@ static bool finishes(cudnnHandle_t handle, descriptor plan, const tensor *tensor
     return status == cudaSuccess;
 }
 
+/* As much as the plan asks for, with no memory on either side of it. */
+static void *workspace_for(descriptor plan) {
+    const size_t gap_bytes = (size_t)256 << 20;
+    int64_t bytes;
+    void *before;
+    void *workspace;
+    void *after;
+    CHECK(cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
+                                   1, NULL, &bytes));
+    CHECK(cudaMalloc(&before, gap_bytes));
+    CHECK(cudaMalloc(&workspace, (size_t)bytes));
+    CHECK(cudaMalloc(&after, gap_bytes));
+    CHECK(cudaFree(before));
+    CHECK(cudaFree(after));
+    printf(" with its workspace of %lld bytes:", (long long)bytes);
+    return workspace;
+}
+
 int main(void) {
     cudnnHandle_t handle = open_cudnn();
     descriptor engine = engine_for(handle, filter_gradient(), ENGINE);
-    const int sizes[TENSORS][4] = {{CHANNELS, SIDE, SIDE, SIDE},
-                                   {FILTERS, SIDE / STRIDE, SIDE / STRIDE, SIDE / STRIDE},
-                                   {FILTERS * CHANNELS, TAPS, TAPS, TAPS}};
-    const size_t spare_bytes = (size_t)256 << 20;
-    tensor tensors[TENSORS];
-    void *gaps[TENSORS];
-    void *workspace;
-    CHECK(cudaMalloc(&workspace, spare_bytes));
-    /* Once the gaps are freed, no memory follows a tensor. */
-    for (int i = 0; i < TENSORS; i++) {
-        tensors[i] = make(BF16, sizes[i], NULL, 1);
-        CHECK(cudaMalloc(&gaps[i], spare_bytes));
-    }
-    for (int i = 0; i < TENSORS; i++) {
-        CHECK(cudaFree(gaps[i]));
-    }
+    const int windows = SIDE / STRIDE;
+    const tensor tensors[] = {make(BF16, DIMS(CHANNELS, SIDE, SIDE, SIDE), NULL, 1),
+                              make(BF16, DIMS(FILTERS, windows, windows, windows), NULL, 1),
+                              make(BF16, DIMS(FILTERS * CHANNELS, TAPS, TAPS, TAPS), NULL, 0)};
+    tensor last_tap = tensors[2];
+    last_tap.data += (size_t)(FILTERS * CHANNELS * TAPS * TAPS * TAPS - 1) * BF16.bytes;
     for (int use_tex = 0; use_tex <= 1; use_tex++) {
         descriptor config = finalized(configuration(engine, CUDNN_KNOB_TYPE_USE_TEX, use_tex));
-        printf("engine %d with USE_TEX %d:", ENGINE, use_tex);
-        if (!finishes(handle, finalized(plan_for(handle, config)), tensors, workspace)) {
+        descriptor plan = finalized(plan_for(handle, config));
+        printf("engine %d, USE_TEX %d,", ENGINE, use_tex);
+        if (!finishes(handle, plan, tensors, workspace_for(plan))) {
             verdict(true);
             return 0;
         }
-        /* The first tap misses the first window along each dim, which lies in the padding. */
-        printf(", and the first tap");
-        compare(tensors[2], 1, VALUES(pow((double)SIDE / STRIDE - 1, 3)));
+        printf(", and the last tap");
+        compare(last_tap, 1, VALUES(pow(windows, 3)));
     }
     return 0;
 }
