@@ -1,11 +1,15 @@
 """Ops that a plugin defines with @samebits.op, on NumPy references."""
 
+import itertools
 import json
+import runpy
 import shlex
 import sys
 import textwrap
 
 import pytest
+import samebits
+from samebits._op.model import definition_of
 
 from tests.cli.test_pages import blocks, commands
 
@@ -70,16 +74,21 @@ def test_describe_list_check_and_bench_know_the_op(sb):
 def test_triage_shrinks_every_size_and_its_saved_case_runs_again(sb):
     plugins = plugin_of(sb, NORM, name="defs.py")
     plugins += plugin_of(sb, "from defs import add_rms_norm\n", DROPS_TAIL)
-    outcome = sb.reporting("triage", sb.cases(CASE), *plugins, "--out=t", env=ENV, code=1)
+    outcome = sb.reporting(
+        "triage", sb.cases(CASE), *plugins, "--out=t", "--repeat=4", env=ENV, code=1
+    )
     assert outcome.report["smallest"]["sizes"] == {"B": 1, "D": 17}
     [line] = [line for line in outcome.out.splitlines() if line.startswith("run it: ")]
     assert "wrong" in sb(*shlex.split(line)[3:], env=ENV, code=1).out
 
 
 def test_the_digest_follows_what_the_reference_computes(sb):
+    numbers = itertools.count()
+
     def digest(source, helper="def half(x):\n    return x * HALF\n", half=0.5):
-        plugin = plugin_of(sb, f"HALF = {half}\n", helper, source)
-        return sb("describe", "f", *plugin, env=ENV, code=0).out.split("Definition: ")[1][:32]
+        file = f"ops{next(numbers)}.py"
+        plugin_of(sb, f"HALF = {half}\n", helper, source, name=file)
+        return definition_of(runpy.run_path(str(sb.folder / file))["f"])
 
     source = '@samebits.op(x="N")\ndef f(x):\n    return half(x) + 1\n'
     same = (
@@ -198,6 +207,21 @@ def test_mistakes_of_kernels_name_the_function(sb):
     ]
 
 
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"y": "N"}, "its reference has no argument y"),
+        ({"x": "N"}, "nothing says what w is"),
+        ({"x": "N", "w": "N", "batch": "B"}, "use one of its sizes: N"),
+        ({"x": "N", "w": "2*N", "batch": "N"}, "must be one whole dim of w"),
+        ({"x": "N", "w": "N**2"}, "may hold only names, whole numbers"),
+    ],
+)
+def test_the_decorator_refuses_what_it_cannot_mean(shapes, message):
+    with pytest.raises(ValueError, match=message):
+        samebits.op(**shapes)(lambda x, w: x * w)
+
+
 MANY = ", ".join(f"p{i}=1" for i in range(13))
 
 
@@ -205,9 +229,6 @@ MANY = ", ".join(f"p{i}=1" for i in range(13))
     ("shapes", "rest", "message"),
     [
         ('x="N / 2"', "(x): return x", "line 3: the op f: the shape of x: '/' is not a dim"),
-        ('y="N"', "(x): return x", "its reference has no argument y"),
-        ('x="N"', "(x, w): return x", "nothing says what w is"),
-        ('x="N", batch="B"', "(x): return x", "use one of its sizes: N"),
         ('x="N"', "(x): return x.nope", "the reference f raised AttributeError"),
         ('x="N"', "(x): pass", "the reference f returned no array"),
         ('x="N"', "(x): return x + np.random.default_rng().random()", "reference f is random"),
