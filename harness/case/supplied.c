@@ -12,11 +12,14 @@ typedef struct {
     double zeros, integers, negatives;
 } moments;
 
-/* The sample's places spread evenly over the array, with no period that a dim could share. */
-static int64_t sample_place(const sb_array *array, int64_t i) {
+/* Numbers that spread evenly from 0 to 1, with no period that a dim could share. */
+static double spread(int64_t i) {
     const double golden = 0.6180339887498949;
-    return array->count <= SAMPLE ? i
-                                  : (int64_t)(fmod((double)i * golden, 1) * (double)array->count);
+    return fmod((double)i * golden, 1);
+}
+
+static int64_t sample_place(const sb_array *array, int64_t i) {
+    return array->count <= SAMPLE ? i : (int64_t)(spread(i) * (double)array->count);
 }
 
 static moments moments_of(const sb_array *array) {
@@ -107,6 +110,22 @@ static sb_look look_of(const sb_array *array, const moments *m) {
     return m->count >= FEWEST_UNBOUNDED && kurtosis > 2.25 ? SB_UNBOUNDED : SB_CENTRED;
 }
 
+/* A vector that goes with each row of another tensor, and that the kernel does not write. */
+static bool is_neutral(const sb_spec *spec, int t, const sb_array *array) {
+    bool goes_with_rows = false;
+    for (int other = 0; other < spec->tensor_count; other++) {
+        const sb_tensor *tensor = &spec->tensors[other];
+        goes_with_rows |= tensor->rank > 1 && tensor->shape[tensor->rank - 1] == array->count;
+    }
+    const double first = sb_at(array, 0);
+    bool neutral = goes_with_rows && array->rank == 1 && spec->facts[t].batch_dim < 0 &&
+                   sb_sharing_output(spec, t) < 0 && (first == 0 || first == 1);
+    for (int64_t i = 1; i < array->count && neutral; i++) {
+        neutral = sb_at(array, i) == first;
+    }
+    return neutral;
+}
+
 void sb_study_supplied(sb_supplied *supplied, const sb_spec *spec) {
     for (int t = 0; t < spec->tensor_count; t++) {
         const sb_array *array = &supplied->inputs.at[t];
@@ -114,7 +133,7 @@ void sb_study_supplied(sb_supplied *supplied, const sb_spec *spec) {
         if (array->count >= FEWEST_SHUFFLED && sb_dtype_is_float(array->dtype) && !supplied->tied &&
             !sb_may_overlap(&spec->tensors[t])) {
             const moments m = moments_of(array);
-            supplied->looks[t] = look_of(array, &m);
+            supplied->looks[t] = is_neutral(spec, t, array) ? SB_NEUTRAL : look_of(array, &m);
             supplied->largest[t] = m.largest;
         }
     }
@@ -147,7 +166,14 @@ bool sb_draw_supplied(const sb_case *c, int t, sb_array *array) {
     if (!sb_array_init(array, &c->spec.tensors[t], own->dtype)) {
         return false;
     }
-    if (array->count == own->count && c->spec.seed != c->supplied->seed && look != SB_STRUCTURED) {
+    const bool changes = array->count == own->count && c->spec.seed != c->supplied->seed;
+    if (changes && look == SB_NEUTRAL) { /* each moves up to halfway toward the other of 0 and 1 */
+        for (int64_t i = 0; i < array->count; i++) {
+            sb_put(array, i, fabs(sb_at(own, i) - spread(i + 1) / 2));
+        }
+        return true;
+    }
+    if (changes && look != SB_STRUCTURED) {
         transform(array, own, true, look >= SB_CENTRED ? 0.5 : 1);
         return true;
     }

@@ -2,15 +2,16 @@
  *
  * Nothing says which values such an input may have. It could hold labels, lengths, probabilities or
  * a table of cosines. So related inputs come from its own values, and only where those look like
- * independent draws. Integers never change. */
+ * independent draws, or like a weight that has not been trained. Integers never change. */
 #ifndef SB_CASE_SUPPLIED_H
 #define SB_CASE_SUPPLIED_H
 
 #include "harness/case/case.h"
 
-/* What an input's values look like. Each kind allows all that the one before it does. */
+/* What an input's values look like. Each of the last two allows all that the one before it does. */
 typedef enum {
     SB_STRUCTURED, /* they have a pattern that a kernel may rely on, so they stay as they are */
+    SB_NEUTRAL,    /* a weight of ones or a bias of zeros, which would hide its own misuse */
     SB_SHUFFLED,   /* they are in no order, so they may be reversed */
     SB_CENTRED,    /* they also lie around 0, so they may be made smaller */
     SB_UNBOUNDED   /* they also thin out as normal draws do, so they may be made larger */

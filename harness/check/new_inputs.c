@@ -155,7 +155,11 @@ static sb_status judge_step(sequence *s, sb_fixture *fixture, uint32_t changed, 
         status = is_stale(s, &related, changed | later, &stale, why);
     }
     if (status == SB_OK && stale) {
-        sb_explanation cause = sb_explanation_of("stale_state", "it fits the earlier inputs");
+        const sb_supplied *supplied = job->fixture->c.supplied;
+        const bool neutral = supplied && supplied->looks[__builtin_ctz(changed)] == SB_NEUTRAL;
+        sb_explanation cause =
+            neutral ? sb_explanation_of("ignored_input", "the kernel ignores it, or keeps a copy")
+                    : sb_explanation_of("stale_state", "it fits the earlier inputs");
         related.explanation = &cause;
         sb_say(&context, SB_OK, "with new values in %s, the output stays as it was, and ",
                changed & (changed - 1) ? "every input"

@@ -181,6 +181,14 @@ def test_special_values_find_what_normal_draws_do_not():
     assert finding["check"] == "special_values"
 
 
+@pytest.mark.parametrize("mistake", [lambda weight: 1, np.flip])
+def test_a_weight_of_ones_hides_nothing(mistake):
+    args = X, np.ones_like(W)
+    assert samebits.check(rms_norm, args, reference=rms_norm).grade == "wide"
+    error = failure(lambda x, weight: rms_norm(x, mistake(weight)), args, reference=rms_norm)
+    assert error.findings[0]["check"] == "new_inputs"
+
+
 def tabled():
     half = np.cos(np.arange(8)[:, None] * 0.7 ** np.arange(24)).astype("float32")
     return np.concatenate([half, half], 1)
@@ -419,10 +427,15 @@ def test_pytest_shows_none_of_our_frames(tmp_path):
         "import numpy, samebits\n"
         "def test_mine():\n"
         "    samebits.check(lambda x: x + 1, (numpy.arange(9.0),), reference=lambda x: x + 2)\n"
+        "def test_bad_reference():\n"
+        "    samebits.check(abs, (numpy.arange(9.0),), reference=lambda x: 1 / 0)\n"
+        "def test_other_shape():\n"
+        "    samebits.check(abs, (numpy.arange(9.0),), reference=lambda x: x[1:])\n"
     )
     env = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "SAMEBITS": str(PROGRAM)}
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     command = [sys.executable, "-m", "pytest", "-q"]
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert "samebits.Failure: <lambda> fails on x: float64[9]" in done.stdout
-    assert "_check" not in done.stdout.replace(tmp_path.name, "")
+    assert "ZeroDivisionError" in done.stdout and "the same shapes" in done.stdout
+    assert "python/samebits" not in done.stdout

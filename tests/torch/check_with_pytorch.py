@@ -90,6 +90,16 @@ def test_a_kernel_without_gradients():
     assert half == [("wrong", "grad_u")]
 
 
+def test_an_argument_that_is_changed_in_place_has_a_gradient_too():
+    def add_and_square(x, residual):
+        residual.add_(x)
+        return residual * residual
+
+    x, residual = leaves()
+    result = samebits.check(add_and_square, (x, residual.clone()), reference=add_and_square)
+    assert list(result.report["digests"]) == ["out", "new_residual", "grad_x", "grad_residual"]
+
+
 @pytest.mark.parametrize(
     "empty",
     [

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from .._bridge import abi
+from .._reference import BadReference
 from . import native, process
 from .arguments import Arguments, parameter_names
 from .checker import Checker
 from .job import Settings
 from .libraries import library_of
 from .results import Failure, Incomplete, Result
+
+__tracebackhide__ = True  # pytest then leaves this file's frames out
 
 __all__ = ["Failure", "Incomplete", "Result", "check"]
 
@@ -22,6 +25,7 @@ PRECISION = {
     "tf32": 1 << abi.PRECISION.index("tf32_inputs"),
     "reduced_sums": 1 << abi.PRECISION.index("reduced_sums"),
 }
+OWN_MODULES = ("samebits.", "contextlib")
 ACCUMULATORS = ("f16", "bf16", "f32", "f64")
 
 
@@ -61,6 +65,39 @@ def check_demands(demanded: int, arguments: Arguments, reference: object) -> Non
         raise ValueError("wide is a grade of accuracy, so it needs a reference")
 
 
+def settings_of(
+    repeats: int | None,
+    promises: Iterable[str],
+    require: Iterable[str],
+    precision: Iterable[str],
+    accumulator: str | None,
+    special_values: bool,
+) -> Settings:
+    if repeats is not None and not 1 <= operator.index(repeats) <= native.MAX_REPEATS:
+        raise ValueError(f"repeats must be from 1 to {native.MAX_REPEATS}, not {repeats}")
+    promised = bits_of("promises", promises, PROMISES)
+    return Settings(
+        repeats=operator.index(repeats or 0),
+        promises=promised,
+        # A promise that cannot be checked must not pass, so any but the default is required.
+        require=bits_of("require", require, PROMISES) | promised & ~PROMISES["run_to_run"],
+        precision=bits_of("precision", precision, PRECISION),
+        accumulator=accumulator and one_of("accumulator", accumulator, ACCUMULATORS),
+        special_values=special_values,
+    )
+
+
+def without_own_frames(error: BaseException) -> BaseException:
+    """Starts each traceback in the chain where it leaves this package."""
+    link: BaseException | None = error
+    while link is not None:
+        place = link.__traceback__
+        while place and place.tb_frame.f_globals.get("__name__", "").startswith(OWN_MODULES):
+            place = place.tb_next
+        link = link.with_traceback(place).__cause__
+    return error
+
+
 def check(
     kernel: Callable[..., Any],
     args: Sequence[Any],
@@ -97,24 +134,15 @@ def check(
         Incomplete: The check could not be made, or could not have failed.
         TypeError, ValueError: The arguments or the functions do not fit together.
     """
-    __tracebackhide__ = True
-    kwargs = {} if kwargs is None else kwargs
-    check_call(kernel, args, kwargs, reference)
-    if repeats is not None and not 1 <= operator.index(repeats) <= native.MAX_REPEATS:
-        raise ValueError(f"repeats must be from 1 to {native.MAX_REPEATS}, not {repeats}")
-    promised = bits_of("promises", promises, PROMISES)
-    settings = Settings(
-        repeats=operator.index(repeats or 0),
-        promises=promised,
-        # A promise that cannot be checked must not pass, so any but the default is required.
-        require=bits_of("require", require, PROMISES) | promised & ~PROMISES["run_to_run"],
-        precision=bits_of("precision", precision, PRECISION),
-        accumulator=accumulator and one_of("accumulator", accumulator, ACCUMULATORS),
-        special_values=special_values,
-    )
-    native.library()
-    arguments = Arguments(args, kwargs, parameter_names([kernel, reference], len(args)), batch)
-    check_demands(settings.require, arguments, reference)
-    checker = Checker(kernel, reference, settings)
-    with process.borrowed(arguments.gpu):
-        return checker.conclude(arguments, checker.judge(arguments, settings))
+    try:
+        kwargs = {} if kwargs is None else kwargs
+        check_call(kernel, args, kwargs, reference)
+        settings = settings_of(repeats, promises, require, precision, accumulator, special_values)
+        native.library()
+        arguments = Arguments(args, kwargs, parameter_names([kernel, reference], len(args)), batch)
+        check_demands(settings.require, arguments, reference)
+        checker = Checker(kernel, reference, settings)
+        with process.borrowed(arguments.gpu):
+            return checker.conclude(arguments, checker.judge(arguments, settings))
+    except (Failure, Incomplete, BadReference) as error:
+        raise without_own_frames(error) from error.__cause__

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,8 @@ from .._bridge import abi
 from . import trees
 from .libraries import HOST, WIDENED, Layout, Library, carrier, library_of
 from .trees import Path
+
+__tracebackhide__ = True  # pytest then leaves this file's frames out
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class Input:
         steps = [-1 if stride < 0 else 1 for stride in self.layout.strides]
         return tuple(slice(None, None, step) for step in steps) if -1 in steps else ()
 
-    @property
+    @functools.cached_property
     def is_staged(self) -> bool:
         """Whether the kernel gets a copy, since the harness's memory cannot look like the array."""
         return self.layout.native in WIDENED or bool(self.flips)

@@ -14,6 +14,8 @@ from .reference import Reference
 from .results import Failure, Finding, Incomplete, Result, advice_for, failures_in, finding_lines
 from .shrink import Shrinker
 
+__tracebackhide__ = True  # pytest then leaves this file's frames out
+
 SHRINKING_REPEATS = 12
 ENDINGS = ("error", "crash")  # the kinds of finding after which a kernel has given nothing
 
@@ -28,7 +30,6 @@ class Checker:
     def run(
         self, arguments: Arguments, form: Form, settings: Settings, judged: bool = True
     ) -> tuple[Job, dict[str, Any]]:
-        __tracebackhide__ = True
         job = Job(self.kernel, self.reference if judged else None, arguments, form, settings)
         try:
             return job, job.run()
@@ -45,7 +46,6 @@ class Checker:
 
     def form_of(self, arguments: Arguments) -> Form:
         """With no reference, the kernel itself shows what it returns and what it changes."""
-        __tracebackhide__ = True
         if self.reference is not None:
             return self.reference.form(arguments)
         job, report = self.run(arguments, Form(), Settings(repeats=1, plain=True), judged=False)
@@ -65,7 +65,6 @@ class Checker:
 
     def find_batch_dims(self, arguments: Arguments, form: Form, rows: int) -> Form:
         """A kernel that takes no other size leaves its results without batch dims."""
-        __tracebackhide__ = True
         refusal = None
         for size in (rows // 2, 2 * rows)[rows < 4 :]:
             try:
@@ -86,7 +85,6 @@ class Checker:
     def judge(self, arguments: Arguments, settings: Settings) -> dict[str, Any]:
         """The job starts from the reference's dtypes, so that the kernel's very first call is
         judged too. It starts again if the kernel gives others."""
-        __tracebackhide__ = True
         form = self.form_of(arguments)
         arguments.refuse_overlap(form.changed)
         if arguments.rows and not settings.plain:
@@ -137,13 +135,12 @@ class Checker:
                     [given.array for given in shrinker.smallest.inputs]
                 )
         failure = Failure("\n".join(lines), findings, smaller)
-        failure.__cause__ = cause and without_own_frames(cause)
+        failure.__cause__ = cause
         return failure
 
     def conclude(
         self, arguments: Arguments, report: dict[str, Any], shrinks: bool = True
     ) -> Result:
-        __tracebackhide__ = True
         if findings := failures_in(report):
             raise self.failure(arguments, findings, shrinks)
         if reason := report.get("reason") or report.get("unchecked"):
@@ -165,10 +162,3 @@ def resized(arguments: Arguments, rows: int) -> Arguments:
         return window(given, [given.batch_dim], 0, rows)
 
     return arguments.changed(resize)
-
-
-def without_own_frames(error: BaseException) -> BaseException:
-    place = error.__traceback__
-    while place and place.tb_frame.f_globals.get("__package__") == __package__:
-        place = place.tb_next
-    return error.with_traceback(place)

@@ -13,6 +13,8 @@ from .libraries import carrier, is_float
 from .native import MAX_TENSORS
 from .trees import Path
 
+__tracebackhide__ = True  # pytest then leaves this file's frames out
+
 
 @dataclass(frozen=True)
 class Returned:

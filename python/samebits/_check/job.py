@@ -193,7 +193,6 @@ class Job:
 
     def run(self) -> dict[str, Any]:
         """The job's result, as in a report."""
-        __tracebackhide__ = True
         inputs = (native.Input * native.MAX_TENSORS)()
         kept = [describe_input(given, inputs[t]) for t, given in enumerate(self.arguments.inputs)]
         self.fill_call()

@@ -37,7 +37,6 @@ def forbid_eager_fallback(stack: contextlib.ExitStack) -> None:
 
 def open_gpu(gpu: int) -> int:
     """Waits for the GPU, and returns the harness's stream."""
-    __tracebackhide__ = True
     stream, why = ctypes.c_uint64(), native.new_message()
     if native.library().samebits_check_open_gpu(gpu, stream, why) != abi.OK:
         raise Incomplete(f"GPU {gpu} cannot be used: {why.value.decode(errors='replace')}")
@@ -45,7 +44,6 @@ def open_gpu(gpu: int) -> int:
 
 
 def enter_gpu(stack: contextlib.ExitStack, gpu: int) -> None:
-    __tracebackhide__ = True
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and torch.cuda.is_available():
         stack.enter_context(torch.cuda.device(gpu))
@@ -64,7 +62,6 @@ def is_lost(gpu: int) -> bool:
 
 @contextlib.contextmanager
 def borrowed(gpu: int) -> Iterator[None]:
-    __tracebackhide__ = True
     with lock:
         if checking.is_set():
             raise RuntimeError(

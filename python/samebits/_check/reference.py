@@ -93,7 +93,6 @@ class Reference:
 
     def form(self, arguments: Arguments) -> Form:
         """The reference gets the arguments' kind of array if it takes that, or else the other."""
-        __tracebackhide__ = True
         known, errors = self.library, []
         for library in self.libraries_to_try(arguments):
             self.library = library
@@ -105,7 +104,6 @@ class Reference:
         raise errors[0]
 
     def form_in_library(self, arguments: Arguments) -> Form:
-        __tracebackhide__ = True
         passed_through: set[Path] = set()
 
         def note_arguments(returned: Any, arrays: Sequence[Any]) -> Any:
