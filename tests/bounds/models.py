@@ -257,6 +257,12 @@ MODELS = {
         lambda d: (d.data(4 * d.rows, 32), d.data(32, scale=0.1)),
         {"gathers_biased": lambda x, b: biased_route(x, b, 1)},
     ),
+    "unsorted_routing": Model(
+        lambda x: x.topk(4, sorted=False).indices,
+        lambda d: (d.data(4 * d.rows, 32),),
+        {"repeats_one": lambda x: x.topk(4).indices[:, [0, 1, 2, 2]]},
+        {"rising": lambda x: x.topk(4).indices.flip(-1)},
+    ),
     "experts": Model(
         experts,
         lambda d: (
@@ -327,7 +333,10 @@ def measure(model, dtype, scale=1, seed=0, change=None):
     draw = Draw(dtype, scale, seed)
     args = model.inputs(draw)
     if change:
-        args = [change(a.detach()).requires_grad_(a.requires_grad) for a in args]
+        args = [
+            change(a.detach()).requires_grad_(a.requires_grad) if a.is_floating_point() else a
+            for a in args
+        ]
     outputs = _reference.signature(model.reference, args).outputs
     upstream = [draw.data(*o.shape).to(DTYPES[o.dtype]) for o in outputs if o.differentiable]
     truths = _reference.evaluate(model.reference, args, upstream=upstream or None)

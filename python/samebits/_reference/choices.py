@@ -7,6 +7,7 @@ does in those runs.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from . import arrays, elementwise, errors, jumps, quantity
@@ -113,7 +114,7 @@ def _count_below(rising: Array, limit: Array, or_equal: bool) -> Array:
 
 
 def _contenders(key: Array, radius: Array, count: int) -> Array:
-    """The places of all elements that can be among the first `count`, in the order of their keys."""
+    """The places of all elements that can be among the first `count`, in order."""
     if 2 * count >= key.shape[-1]:
         return arrays.argsort(key)
     high = key + radius
@@ -134,6 +135,21 @@ def _candidates(key: Array, radius: Array, order: Array, count: int) -> Candidat
     return Candidates(arrays.as_f64(order).reshape(-1), arrays.as_f64(first), arrays.as_f64(end))
 
 
+def _group_ends(like: Array, count: int, groups: Sequence[tuple[int, int]]) -> tuple[Array, Array]:
+    """For each place, the first and the last place of its group."""
+    first, last = arrays.positions(like, (count,)), arrays.positions(like, (count,))
+    for start, end in groups:
+        first[start:end], last[start:end] = start, end - 1
+    return first, last
+
+
+def _in_any_order(values: Quantity, found: Candidates, first: Array, last: Array) -> Candidates:
+    """Lets each place have any element of its group."""
+    spread = arrays.finite_or(abs(values.value[..., first] - values.value[..., last]))
+    values.errors += Errors(carried=errors.jumping(spread))
+    return Candidates(found.pool, found.first[..., first], found.end[..., last])
+
+
 def ranked(
     choices: Choices,
     a: Quantity,
@@ -141,47 +157,43 @@ def ranked(
     count: int,
     descending: bool,
     stable: bool = False,
-    any_order: bool = False,
+    unordered: Sequence[tuple[int, int]] = (),
 ) -> tuple[Quantity, Quantity]:
-    """The first `count` values along a dim in sorted order, and their indices. NaN is the largest."""
+    """The first `count` values along a dim in sorted order, with NaN as the largest, and their
+    indices. Within each of the `unordered` ranges of places, any order is right."""
     xp = arrays.library(a.value)
     a = quantity.move(lambda x: xp.moveaxis(x, axis, -1), quantity.reshape(a, a.shape or (1,)))
     key = xp.nan_to_num(a.value, nan=1.7e308, posinf=1.6e308, neginf=-1.6e308)
     key = -key if descending else key
-    found = a.as_operand(None).each(lambda error: _reordering(error, a)).radius(TIE)
-    radius = arrays.spread(
-        arrays.full(key, 0) if found is None else arrays.finite_or(found), a.shape
-    )
     is_empty = count == 0 or 0 in a.shape
+    found = None if is_empty else a.as_operand(None).each(lambda e: _reordering(e, a)).radius(TIE)
+    radius = arrays.full(key, 0) if found is None else arrays.finite_or(found)
+    radius = arrays.spread(radius, a.shape)
     order = arrays.argsort(key) if is_empty else _contenders(key, radius, count)
     best = order[..., :count]
     values = quantity.move(lambda x: arrays.take(x, best), replace(a, terms=None, candidates=None))
     indices = Quantity(a.model, arrays.as_f64(best))
+    first, last = _group_ends(key, count, unordered)
+
+    def pick(x: Array) -> Array:
+        x = arrays.take(x, order)
+        return arrays.take(x, arrays.argsort(-x if descending else x)[..., :count])
+
     tie = None
     if a.model.bounds and not is_empty and not (stable and found is None):
+        jumps.widen(values, pick, a)
         candidates = _candidates(key, radius, order, count)
-        if any_order:
-            shape = candidates.first.shape
-            first, end = candidates.first[..., :1], candidates.end[..., -1:]
-            candidates = Candidates(
-                candidates.pool, *(arrays.spread(x, shape) for x in (first, end))
-            )
-            spread = arrays.largest(values.value, [-1]) + arrays.largest(-values.value, [-1])
-            values.errors += Errors(carried=errors.jumping(arrays.finite_or(spread)))
-        width = int((candidates.end - candidates.first).max())
-        if width > 1:
+        candidates = _in_any_order(values, candidates, first, last) if unordered else candidates
+        if (width := int((candidates.end - candidates.first).max())) > 1:
             tie, indices.candidates = Tie(radius, width), candidates
-
-            def pick(x: Array) -> Array:
-                x = arrays.take(x, order)
-                return arrays.take(x, arrays.argsort(-x if descending else x)[..., :count])
-
-            jumps.widen(values, pick, a)
     if a.unknown is not None:
-        row = arrays.total(arrays.spread(a.unknown, a.shape), [-1])
-        values.unknown = indices.unknown = row
+        values.unknown = indices.unknown = arrays.total(arrays.spread(a.unknown, a.shape), [-1])
     if (other := choices.order(key, tie)) is not None:
-        indices.value = arrays.as_f64(other[..., :count])
+        turned = first + (arrays.positions(key, (count,)) - first + choices.run) % (
+            last - first + 1
+        )
+        indices.value = arrays.as_f64(other[..., turned])
+        values.value = values.value[..., turned]
     return (
         quantity.move(lambda x: xp.moveaxis(x, -1, axis), values),
         quantity.move(lambda x: xp.moveaxis(x, -1, axis), indices),

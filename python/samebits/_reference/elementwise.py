@@ -9,6 +9,7 @@ from dataclasses import replace
 from . import arrays, errors, quantity
 from .arrays import Array
 from .errors import Error, Slope
+from .formats import FORMATS
 from .quantity import Errors, Quantity, entering, finish, result_of
 
 # An add or a multiply counts as two roundings, since kernels rearrange formulas.
@@ -25,32 +26,36 @@ def number(like: Quantity, value: float) -> Quantity:
     return quantity.number(like.model, value, like.value)
 
 
-def _is_exact(result: Quantity, *operands: Quantity) -> bool:
-    """Whether the step loses nothing in any kernel, as when it unpacks small integers."""
-    return all(q.is_exact for q in operands) and result.fits(
-        result.step or result.model.accumulator
-    )
+def _finish_basic(result: Quantity, inherited: Errors, *operands: Quantity) -> Quantity:
+    """An add or a multiply may lose nothing in any kernel, as when it works on small integers."""
+    is_unrounded = all(q.errors.arithmetic is None and not q.unrounded for q in operands)
+    if is_unrounded and result.fits(result.step or FORMATS["f32"]):
+        result.errors = inherited
+        return result
+    return finish(result, inherited, BASIC * result.finite.size)
 
 
 def negative(a: Quantity) -> Quantity:
     negated = None if a.number is None else -a.number
-    return replace(a, value=-a.value, errors=a.errors.each(Error.negated), number=negated)
+    return replace(
+        a, value=-a.value, errors=a.errors.each(Error.negated), number=negated, candidates=None
+    )
 
 
 def add(a: Quantity, b: Quantity) -> Quantity:
     result = result_of(a.value + b.value, a, b)
-    if not a.model.bounds or _is_exact(result, a, b):
+    if not a.model.bounds:
         return result
     inherited = entering(a, result) + entering(b, result)
-    return finish(result, inherited, BASIC * result.finite.size)
+    return _finish_basic(result, inherited, a, b)
 
 
 def subtract(a: Quantity, b: Quantity) -> Quantity:
     result = result_of(a.value - b.value, a, b)
-    if not a.model.bounds or _is_exact(result, a, b):
+    if not a.model.bounds:
         return result
     inherited = entering(a, result) + entering(b, result).each(Error.negated)
-    return finish(result, inherited, BASIC * result.finite.size)
+    return _finish_basic(result, inherited, a, b)
 
 
 def _is_power_of_two(q: Quantity) -> bool:
@@ -85,20 +90,19 @@ def multiply(a: Quantity, b: Quantity) -> Quantity:
     if a.number is not None and b.number is None:
         a, b = b, a
     result = result_of(a.value * b.value, a, b)
-    if not a.model.bounds or _is_exact(result, a, b):
+    if not a.model.bounds:
         return result
     if _is_power_of_two(b) and a.errors and (a.step is None or a.step.smallest < 1e-30):
         result.errors, result.unrounded = a.errors.times(b.finite), a.unrounded
         return result
     left, right = _scaled_terms(a, b, result), _scaled_terms(b, a, result)
     inherited = left.times(b.finite) + right.times(a.finite) + _product_of_errors(left, right)
-    if result.step is not None and result.step.smallest > 1e-30 and (a.errors or b.errors):
+    if result.step is not None and result.step.smallest > 1e-30 and (a.unrounded or b.unrounded):
         # With its factors in another order, a product may underflow before a large one is applied.
-        lost = (a.finite.size + b.finite.size) * (2 * result.step.smallest * result.step.roundoff)
-        inherited += Errors(
-            steps=errors.independent(arrays.library(lost).fmin(lost, result.finite.size))
-        )
-    return finish(result, inherited, BASIC * result.finite.size)
+        spacing = 2 * result.step.smallest * result.step.roundoff
+        lost = (a.finite.size + b.finite.size + 1) * spacing * (result.value != 0)
+        inherited += Errors(steps=errors.independent(lost))
+    return _finish_basic(result, inherited, a, b)
 
 
 def divide(a: Quantity, b: Quantity) -> Quantity:

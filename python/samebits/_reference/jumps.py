@@ -14,7 +14,7 @@ from dataclasses import replace
 from . import arrays, elementwise, errors, quantity
 from .arrays import Array
 from .errors import Error, Slope
-from .formats import FORMATS, is_fp8, is_integer
+from .formats import FORMATS, coarser, is_fp8, is_integer
 from .quantity import Errors, Quantity, entering, result_of
 
 # An operand is tied if it is within this many deviations of a jump.
@@ -202,7 +202,7 @@ def cast(a: Quantity, source: str, dtype: str, convert: Callable[[Array], Array]
 def stored_as(a: Quantity, dtype: str) -> Quantity:
     """The value in a floating-point dtype, which a stepwise kernel may round it to."""
     own = a.model.step_of(dtype)
-    step = quantity.coarser(a.step, own)
+    step = coarser(a.step, own)
     if step == a.step or step is None or not a.model.bounds:
         return a
     return replace(a, step=step, unrounded=a.unrounded or not a.fits(step), number=None)

@@ -241,6 +241,14 @@ def _sorted(t: Tracer, a: Any, axis: Any = -1, kind: Any = None, **options: Any)
     return choices.ranked(t.choices, q, axis or 0, q.shape[axis or 0], False, stable)
 
 
+def _partitioned(t: Tracer, a: Any, kth: Any, axis: Any) -> Any:
+    q = t(a) if axis is not None else quantity.reshape(t(a), (a.size,))
+    length = q.shape[axis or 0]
+    fixed = sorted(int(k) % length for k in numpy.ravel(kth))
+    between = [(k + 1, end) for k, end in zip([-1, *fixed], [*fixed, length])]
+    return choices.ranked(t.choices, q, axis or 0, length, False, unordered=between)
+
+
 def _pad(t: Tracer, array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Quantity:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise UnmodelledStep(f"numpy.pad with mode={mode!r}")
@@ -297,8 +305,8 @@ _FUNCTIONS: dict[str, Function] = {
     "argmin": lambda t, a, axis=None, **_: choices.best_of(t.choices, t(a), axis, False)[1],
     "sort": lambda *args, **kwargs: _sorted(*args, **kwargs)[0],
     "argsort": lambda *args, **kwargs: _sorted(*args, **kwargs)[1],
-    "partition": lambda t, a, kth, axis=-1: _sorted(t, a, axis)[0],
-    "argpartition": lambda t, a, kth, axis=-1: _sorted(t, a, axis)[1],
+    "partition": lambda t, a, kth, axis=-1: _partitioned(t, a, kth, axis)[0],
+    "argpartition": lambda t, a, kth, axis=-1: _partitioned(t, a, kth, axis)[1],
     "where": lambda t, condition, a, b: jumps.where(jumps.truth_of(t(condition)), t(a), t(b)),
     **dict.fromkeys(
         ["round", "around", "round_"],

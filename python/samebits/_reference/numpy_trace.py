@@ -67,7 +67,9 @@ class Tracer:
     def __call__(self, x: Any) -> Quantity:
         """The quantity of an operand."""
         if isinstance(x, Traced):
-            return self.memory.read(_place(x.plain))
+            q = self.memory.read(_place(x.plain))
+            self.choices.matter |= q.candidates is not None
+            return q
         if isinstance(x, (int, float, numpy.number, numpy.bool_)):
             known = self.numbers.get(float(x))
             return known or quantity.number(self.model, float(x), numpy.empty(()))
@@ -101,10 +103,9 @@ class Tracer:
         for _, a in leaves(tree):
             if not is_integer(dtype_name(a.dtype)):
                 return False
-            if isinstance(a, Traced) and self.memory.is_computed(_owner(a.plain)):
-                self.choices.matter |= self(a).candidates is not None
-                if not self(a).is_exact:
-                    return False
+            is_computed = isinstance(a, Traced) and self.memory.is_computed(_owner(a.plain))
+            if is_computed and not self(a).is_exact:
+                return False
         return True
 
     def view(self, real: Any) -> Traced:
@@ -237,8 +238,10 @@ def _seen_by_tracer(name: str, original: Function) -> Function:
     @functools.wraps(original)
     def make(*args: Any, **kwargs: Any) -> Any:
         tracer = getattr(_running, "tracer", None)
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if tracer is None or caller.startswith(("numpy.", __package__)):
+        caller = sys._getframe(1)
+        # Compiled code has no frame, so its calls seem to come from code that never names this.
+        is_inner = caller.f_globals.get("__name__", "").startswith(("numpy.", __package__))
+        if tracer is None or is_inner or name not in caller.f_code.co_names:
             return original(*args, **kwargs)
         return numpy_rules.made(tracer, name, original, args, kwargs)
 
@@ -288,6 +291,8 @@ def trace(
             raise BadReference(
                 f"takes NumPy arrays but returned {type(a).__name__}: use one library throughout"
             )
+        if tracer.numbers and not isinstance(a, Traced):
+            raise UnmodelledStep("Python floats in the place of computed values")
         dtype = stored.get(id(a), dtype_name(a.dtype))
         if dtype == "f32" and tracer(a).step == FORMATS["bf16"] and stored:
             dtype = "bf16"

@@ -37,14 +37,16 @@ def _no_random_numbers() -> Iterator[None]:
     import numpy
 
     python_state, numpy_state = random.getstate(), numpy.random.get_state()
-    yield
-    now = numpy.random.get_state()
-    if random.getstate() != python_state:
-        random.setstate(python_state)
-        raise RandomStep("the random module")
-    if now[2:] != numpy_state[2:] or (now[1] != numpy_state[1]).any():
-        numpy.random.set_state(numpy_state)
-        raise RandomStep("numpy.random")
+    try:
+        yield
+    finally:
+        now = numpy.random.get_state()
+        if random.getstate() != python_state:
+            random.setstate(python_state)
+            raise RandomStep("the random module")
+        if now[2:] != numpy_state[2:] or (now[1] != numpy_state[1]).any():
+            numpy.random.set_state(numpy_state)
+            raise RandomStep("numpy.random")
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from . import arrays, elementwise, errors, jumps, quantity
 from .arrays import Array, add
 from .errors import Error, Shared, Slope
+from .formats import FORMATS
 from .quantity import Errors, Quantity, finish
 
 # Terms have few distinct values in 16 bits, so some of their errors are always taken to be equal.
@@ -283,7 +284,7 @@ def _from_operand(weights: Weights, result: Quantity, terms: Terms, count: float
         # Cutting an operand to TF32 makes it smaller by up to 2^-10 of itself.
         cut = errors.independent(a.finite.size * 2.0**-10, a.finite.square * (2.0**-20 / 12))
         bias = errors.common_to_all(a.finite.signed * (2.0**-11 / 3))
-        repeats = errors.repeats_in(a.finite.size, quantity.FORMATS["f16"])
+        repeats = errors.repeats_in(a.finite.size, FORMATS["f16"])
         given += Errors(carried=replace(cut, shared={object(): bias}, repeats=repeats))
 
     def summed(error: Error) -> Error:

@@ -195,6 +195,17 @@ def _attention(
     return _Attention.apply(scores, value, seen)
 
 
+def _rms_norm(
+    input: Tensor, normalized_shape: Any, weight: Tensor = None, eps: Any = None
+) -> Tensor:
+    """PyTorch has other ops for this on each device."""
+    x = input.to(torch.promote_types(input.dtype, torch.float32))
+    count = 1 if isinstance(normalized_shape, int) else len(normalized_shape)
+    mean_square = (x * x).mean(list(range(-count, 0)), keepdim=True)
+    y = x * torch.rsqrt(mean_square + (torch.finfo(x.dtype).eps if eps is None else eps))
+    return (y if weight is None else y * weight).to(input.dtype)
+
+
 class Calls(TorchFunctionMode):  # type: ignore[misc]
     """Handles the calls that do not reach the dispatcher as the steps that they stand for."""
 
@@ -208,6 +219,8 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             if kwargs.get("dropout_p", args[4] if len(args) > 4 else 0) > 0:
                 raise RandomStep("attention's dropout")
             call = _attention if self.tracer else call
+        elif self.tracer and call in (functional.rms_norm, torch.rms_norm):
+            call = _rms_norm
         elif self.tracer and call is torch.Tensor.tolist:
             return self._as_list(args[0])
         elif self.tracer and call in (torch.Tensor.numpy, torch.Tensor.__array__):

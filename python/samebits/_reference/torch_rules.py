@@ -313,7 +313,9 @@ def _sort(s: Step, x: Tensor, dim: int = -1, descending: bool = False, stable: A
 def _topk(
     s: Step, x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Any:
-    return choices.ranked(s.tracer.choices, s(x), dim, k, largest, any_order=not sorted)
+    return choices.ranked(
+        s.tracer.choices, s(x), dim, k, largest, unordered=[] if sorted else [(0, k)]
+    )
 
 
 @rule("searchsorted")
@@ -335,7 +337,6 @@ RULES["bucketize"] = lambda s, x, edges, **options: _search(
 def _of_exact_values(s: Step, x: Tensor, *args: Any, **kwargs: Any) -> tuple[Quantity, ...]:
     if s(x).errors.arithmetic is not None:
         raise UnmodelledStep(f"{s.op.overloadpacket} on computed values")
-    s.tracer.choices.matter |= s(x).candidates is not None
     return _as_it_is(s)
 
 
@@ -421,11 +422,13 @@ for _name in ("col2im", "unfold_backward", *(f"upsample_nearest{n}d_backward" fo
 
 # Sums of products.
 
-RULES.update(dict.fromkeys(["mm", "bmm", "mv", "dot"], lambda s, a, b: sums.matmul(s(a), s(b))))
+RULES.update(dict.fromkeys(["mm", "bmm", "mv", "dot"], lambda s, a, b, *_: sums.matmul(s(a), s(b))))
 
 
 @rule("addmm", "baddbmm", "addmv")
-def _add_product(s: Step, c: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
+def _add_product(
+    s: Step, c: Tensor, a: Tensor, b: Tensor, *_: Any, beta: Any = 1, alpha: Any = 1
+) -> Any:
     product = quantity.reshape(sums.matmul(s(a), s(b)), s.results[0].shape)
     product = product if alpha == 1 else elementwise.multiply(product, s(alpha))
     return product if beta == 0 else elementwise.add(product, _scaled(s, c, beta))

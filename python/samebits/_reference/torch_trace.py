@@ -218,9 +218,7 @@ class Tracer(_Guard):
                 return torch_composites.on_complex(op, name, args, kwargs)
         computed = [t for t in operands if self._is_computed(t)]
         if name not in ("clone", "_to_copy"):
-            self.choices.matter |= any(
-                not t.is_floating_point() and self.read(t).candidates for t in computed
-            )
+            self.choices.matter |= any(self.read(t).candidates for t in computed)
         rule = torch_rules.RULES.get(name) if op.namespace == "aten" else None
         on_integers = not any(t.is_floating_point() for t in operands)
         if rule is None and not on_integers:
@@ -265,6 +263,7 @@ class Tracer(_Guard):
                 rest = {key: value for key, value in kwargs.items() if key not in written}
                 sources = _tensors(packet(*args, **rest))
         for target, source in zip(_tensors(targets), sources):
+            self.choices.matter |= self._is_computed(source) and bool(self.read(source).candidates)
             if name != "copy_" and target.shape != source.shape:
                 target.resize_(source.shape)
             q = torch_rules.cast(self.operand(source, target), source.dtype, target.dtype)
@@ -297,7 +296,11 @@ class Tracer(_Guard):
         result = op(*args, **kwargs)
         many = isinstance(result, (tuple, list))
         for tensor, part in zip(result, parts) if many else [(result, parts)]:
-            if isinstance(tensor, torch.Tensor) and part is not None and tensor.numel() > 0:
+            if (
+                isinstance(tensor, torch.Tensor)
+                and part is not None
+                and part.numel() * tensor.numel()
+            ):
                 self._settle(tensor, self.read(part))
         return result
 

@@ -104,6 +104,8 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
     if q.step and own and (own.roundoff < q.step.roundoff or is_fp8(output.dtype)):
         given = q.as_operand(None)  # its last step is coarser than the output's own rounding
     parts = {"value": q.value, "arithmetic": given.arithmetic}
+    if given.arithmetic is not None and q.model.accumulator == FORMATS["f64"]:
+        parts["arithmetic"] = 2 * given.arithmetic  # the truth errs as much as a kernel does
     if q.candidates is not None:
         parts.update(vars(q.candidates))
     elif others and (moved := _moved_by_ties(q, others, is_wide_tie)) is not None:
