@@ -6,9 +6,8 @@ import judge
 import models
 import numpy as np
 import torch
-from torch.nn import functional as F
-
 from samebits import _reference
+from torch.nn import functional as F
 
 
 def draw(*shape, dtype=torch.bfloat16, seed=0):

@@ -1,13 +1,12 @@
-"""The built-in ops, written as a user would write them. Run it to see how the two bounds compare."""
+"""The built-in ops, written as a user would write them. Run it to compare the two bounds."""
 
 import ctypes
 import json
 
 import judge
 import torch
-from torch.nn import functional as F
-
 from samebits import _reference
+from torch.nn import functional as F
 
 DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 INPUT, SAVED = 0, 1
@@ -96,7 +95,7 @@ class Case:
             REFERENCES[self.forward], args, self.params, upstream=upstream or None
         )
         if upstream:
-            return {"d" + name: truth for name, truth in zip(wanted, truths[1:])}
+            return {"d" + name: truth for name, truth in zip(wanted, truths[1:], strict=False)}
         return {"loss" if self.op == "cross_entropy" else "y": truths[0]}
 
     def judge(self, name, truth):

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 
 import judge
 import torch
-from torch.nn import functional as F
-
 from samebits import _reference
+from torch.nn import functional as F
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
@@ -321,7 +320,9 @@ def outputs_of(kernel, args, upstream, truths):
     args = [a.detach().clone().requires_grad_(a.requires_grad) for a in args]
     names = {**DTYPES, "e4m3": torch.float8_e4m3fn}
     results = [a for _, a in _reference.leaves(kernel(*args))]
-    results = [a.to(names.get(t.output.dtype, a.dtype)) for a, t in zip(results, truths)]
+    results = [
+        a.to(names.get(t.output.dtype, a.dtype)) for a, t in zip(results, truths, strict=False)
+    ]
     if upstream:
         wanted = [a for a in args if a.requires_grad]
         results += torch.autograd.grad([a for a in results if a.requires_grad], wanted, upstream)
@@ -344,7 +345,9 @@ def measure(model, dtype, scale=1, seed=0, change=None):
     found = {}
     for name, kernel in {**kernels, **model.faults}.items():
         results = outputs_of(kernel, args, upstream, truths)
-        verdicts = [judge.verdicts(t, a.data_ptr(), dtype) for t, a in zip(truths, results)]
+        verdicts = [
+            judge.verdicts(t, a.data_ptr(), dtype) for t, a in zip(truths, results, strict=False)
+        ]
         found[name] = {
             "honest": name in kernels,
             "grade": judge.grade_of(verdicts),

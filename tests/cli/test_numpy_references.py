@@ -105,7 +105,9 @@ def test_a_reference_passes_as_its_own_kernel(judge, derive, reference, dtype):
 
 def test_casts_and_buffers_do_not_lower_the_truth(derive):
     x = draw(16, 48)
-    np.testing.assert_allclose(derive.evaluate(rotary, (x,))[0].value, rotary(x.astype("f8")), atol=1e-14)
+    np.testing.assert_allclose(
+        derive.evaluate(rotary, (x,))[0].value, rotary(x.astype("f8")), atol=1e-14
+    )
     powers = np.exp(x.astype("f8"))
     expected = powers / powers.sum(-1, keepdims=True)
     np.testing.assert_allclose(derive.evaluate(softmax, (x,))[0].value, expected, rtol=1e-14)
@@ -149,6 +151,8 @@ def test_bf16_can_be_held_in_f32(judge, derive):
 )
 def test_bad_references_are_refused(derive, reference, message):
     state = random.getstate()
-    with pytest.raises(derive.BadReference, match=f"the reference {reference.__name__} .*{message}"):
+    with pytest.raises(
+        derive.BadReference, match=f"the reference {reference.__name__} .*{message}"
+    ):
         derive.signature(reference, (draw(4, 8),))
     assert random.getstate() == state and type(np.zeros(1)) is np.ndarray

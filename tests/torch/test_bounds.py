@@ -23,7 +23,9 @@ def report():
 
 
 def kernels(measured):
-    return [(f"{case} {name}", row) for case, rows in measured.items() for name, row in rows.items()]
+    return [
+        (f"{case} {name}", row) for case, rows in measured.items() for name, row in rows.items()
+    ]
 
 
 def test_references_are_followed(report):

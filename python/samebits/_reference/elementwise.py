@@ -81,7 +81,8 @@ def _product_of_errors(a: Errors, b: Errors) -> Errors:
     wide = None if wide_a is None or wide_b is None else errors.jumping(wide_a * wide_b)
     if stepwise_a is None and stepwise_b is None:
         return Errors(carried=wide)
-    return Errors(None, wide, errors.jumping(a.radius(REACH) * b.radius(REACH)))
+    far_a: Array = a.radius(REACH)
+    return Errors(None, wide, errors.jumping(far_a * b.radius(REACH)))
 
 
 def multiply(a: Quantity, b: Quantity) -> Quantity:

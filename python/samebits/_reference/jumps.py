@@ -112,13 +112,13 @@ def _select(chosen: Array, a: Quantity, b: Quantity) -> Quantity:
 def where(condition: Quantity, a: Quantity, b: Quantity) -> Quantity:
     result = _select(condition.value != 0, a, b)
     result.unknown = arrays.add(result.unknown, condition.unknown)
-    if condition.errors:
+    if (tied := condition.errors.radius(TIE)) is not None:
         xp = arrays.library(result.value)
         gap = xp.where(a.value == b.value, 0.0, abs(a.value - b.value))
         for q in (a, b):
             gap = arrays.add(gap, q.as_operand(None).radius(DEVIATIONS))
         result.errors += condition.errors.times(Slope(arrays.finite_or(gap)))
-        unbounded = ~xp.isfinite(gap) & (condition.errors.radius(TIE) > 0)
+        unbounded = ~xp.isfinite(gap) & (tied > 0)
         if unbounded.any():
             result.unknown = arrays.add(result.unknown, arrays.as_f64(unbounded))
     return result

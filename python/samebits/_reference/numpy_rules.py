@@ -212,7 +212,7 @@ def _products(f: Function, a: Quantity, b: Quantity) -> Quantity:
 
 def _einsum(t: Tracer, subscripts: str, *operands: Any, **options: Any) -> Quantity:
     """Takes the operands two at a time, from the left."""
-    given = [t(x) for x in operands]
+    given: list[Quantity] = [t(x) for x in operands]
     left, arrow, wanted = subscripts.replace(" ", "").partition("->")
     spare = "".join(c for c in string.ascii_letters if c not in subscripts)
     terms, most = [], 0
@@ -262,8 +262,9 @@ def _clip(t: Tracer, a: Any, a_min: Any = None, a_max: Any = None, **limits: Any
 
 
 def _nan_to_num(t: Tracer, x: Any, *args: Any, **kwargs: Any) -> Quantity:
-    mended = numpy.nan_to_num(t(x).value.astype(x.dtype), *args, **kwargs)
-    return replace(t(x), value=numpy.where(numpy.isfinite(t(x).value), t(x).value, mended))
+    q: Quantity = t(x)
+    mended = numpy.nan_to_num(q.value.astype(x.dtype), *args, **kwargs)
+    return replace(q, value=numpy.where(numpy.isfinite(q.value), q.value, mended))
 
 
 def _bincount(t: Tracer, x: Any, weights: Any = None, minlength: int = 0) -> Quantity:

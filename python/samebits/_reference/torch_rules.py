@@ -337,7 +337,7 @@ RULES["bucketize"] = lambda s, x, edges, **options: _search(
 def _of_exact_values(s: Step, x: Tensor, *args: Any, **kwargs: Any) -> tuple[Quantity, ...]:
     if s(x).errors.arithmetic is not None:
         raise UnmodelledStep(f"{s.op.overloadpacket} on computed values")
-    return _as_it_is(s)
+    return tuple(map(s, s.results))
 
 
 @rule("logcumsumexp")

@@ -100,7 +100,7 @@ class _Guard(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         name, is_view, written = _facts(op)
         if _is_made_of_others(op):
-            # Autograd takes these apart, but it is off inside another op. Some only look like views.
+            # Autograd takes these apart, but not inside another op. Some only look like views.
             with self:
                 return op._op_dk(_IMPLICIT, *args, **kwargs)
         if is_view:
@@ -350,7 +350,7 @@ def _forward(
     for path, result in leaves(returned):
         if not isinstance(result, torch.Tensor):
             raise BadReference(
-                f"takes PyTorch tensors but returned {type(result).__name__}: use PyTorch throughout"
+                f"takes tensors but returned {type(result).__name__}: use PyTorch throughout"
             )
         outputs.append(
             (_output("result", path, result, bool(wanted) and result.requires_grad), result)
