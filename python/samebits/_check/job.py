@@ -173,7 +173,7 @@ class Job:
     def descriptor(self) -> bytes:
         tensors = [{"name": t.name, "role": t.role, "shares": t.shares} for t in self.tensors]
         sizes = {} if self.arguments.rows is None else {"sizes": ["rows"], "batch": "rows"}
-        return json.dumps({"name": "call", "tensors": tensors, **sizes}).encode()
+        return json.dumps({"name": "reference", "tensors": tensors, **sizes}).encode()
 
     def fill_call(self) -> None:
         call, settings = self.call, self.settings

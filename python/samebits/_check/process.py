@@ -45,14 +45,16 @@ def open_gpu(gpu: int) -> int:
 
 def enter_gpu(stack: contextlib.ExitStack, gpu: int) -> None:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and torch.cuda.is_available():
+    torch = torch if torch and torch.cuda.is_available() else None
+    if torch:
         stack.enter_context(torch.cuda.device(gpu))
-        stack.callback(torch.cuda.set_rng_state, torch.cuda.get_rng_state(gpu), gpu)
     if cupy:
         stack.enter_context(cupy.cuda.Device(gpu))
     arrays = Arrays()
     arrays.open(gpu)
     stack.enter_context(arrays.on_stream(open_gpu(gpu)))
+    if torch:  # This comes last, since it raises if the GPU is lost.
+        stack.callback(torch.cuda.set_rng_state, torch.cuda.get_rng_state(gpu), gpu)
 
 
 def is_lost(gpu: int) -> bool:

@@ -79,7 +79,7 @@ def advice_for(finding: Finding, on_gpu: bool) -> str | None:
         return "if the kernel is not meant for such values, pass special_values=False"
     if "stepwise" in meets:
         return "the result meets stepwise; to be wide, keep every step in f32 and round once"
-    if "narrow" in meets:
+    if "narrow" in meets and cause in ("low_precision", "unknown"):
         return 'the result fits 16-bit sums; sum in f32, or declare accumulator="bf16" or "f16"'
     if "tf32" in meets or (cause == "low_precision" and on_gpu):
         return (
