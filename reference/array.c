@@ -13,18 +13,6 @@ static bool allocate(sb_array *array) {
     return array->data != NULL;
 }
 
-static void copy_bytes(char *to, const char *from, size_t bytes) {
-    enum { PIECE = 1 << 20 };
-    if (bytes < 4 * (size_t)PIECE) {
-        memcpy(to, from, bytes);
-        return;
-    }
-#pragma omp parallel for schedule(dynamic)
-    for (size_t first = 0; first < bytes; first += PIECE) {
-        memcpy(to + first, from + first, bytes - first < PIECE ? bytes - first : PIECE);
-    }
-}
-
 static void describe(sb_array *array, const sb_tensor *like, sb_dtype dtype) {
     *array = (sb_array){.dtype = dtype, .rank = like->rank, .count = sb_element_count(like)};
     memcpy(array->shape, like->shape, sizeof array->shape);
@@ -43,7 +31,7 @@ bool sb_array_copy(sb_array *copy, const sb_array *array) {
     if (!allocate(copy)) {
         return false;
     }
-    copy_bytes(copy->data, array->data, sb_array_bytes(array));
+    sb_block_copy(copy->data, array->data, sb_array_bytes(array));
     return true;
 }
 
@@ -190,7 +178,7 @@ static void transfer(const sb_tensor *tensor, char *to, const char *from, bool t
         return;
     }
     if (sb_is_packed(tensor)) {
-        copy_bytes(to, from, (size_t)(count * size));
+        sb_block_copy(to, from, (size_t)(count * size));
         return;
     }
     int64_t length = tensor->shape[tensor->rank - 1];

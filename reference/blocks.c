@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* A worker's malloc keeps blocks below LARGE itself. */
@@ -62,4 +63,17 @@ void sb_block_give(void *block) {
         block = keep(block);
     }
     free(block);
+}
+
+void *sb_block_copy(void *to, const void *from, size_t bytes) {
+    enum { PIECE = 1 << 20 };
+    if (bytes < 4 * (size_t)PIECE) {
+        return memcpy(to, from, bytes);
+    }
+#pragma omp parallel for schedule(dynamic)
+    for (size_t first = 0; first < bytes; first += PIECE) {
+        memcpy((char *)to + first, (const char *)from + first,
+               bytes - first < PIECE ? bytes - first : PIECE);
+    }
+    return to;
 }

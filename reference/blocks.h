@@ -10,5 +10,7 @@
 /* As malloc and free, and interchangeable with them. */
 void *sb_block_take(size_t bytes);
 void sb_block_give(void *block);
+/* memcpy, on all threads if there is much to copy. */
+void *sb_block_copy(void *to, const void *from, size_t bytes);
 
 #endif

@@ -6,22 +6,11 @@
 
 #include <string.h>
 
-/* The target's pages are new, and faulting them in on one thread would take most of the time. */
-static void *copy_in_parallel(void *to, const void *from, size_t bytes) {
-    const size_t portion = (size_t)1 << 21;
-#pragma omp parallel for if (bytes > 2 * portion)
-    for (size_t at = 0; at < bytes; at += portion) {
-        memcpy((char *)to + at, (const char *)from + at,
-               bytes - at < portion ? bytes - at : portion);
-    }
-    return to;
-}
-
 /* The copy of NULL is NULL. `*ok` is cleared if memory ran out. */
 static void *copy_of(const void *array, int64_t count, size_t size, bool *ok) {
     void *copy = array != NULL ? sb_block_take((size_t)(count + 1) * size) : NULL;
     *ok = *ok && (array == NULL || copy != NULL);
-    return copy != NULL ? copy_in_parallel(copy, array, (size_t)count * size) : NULL;
+    return copy != NULL ? sb_block_copy(copy, array, (size_t)count * size) : NULL;
 }
 
 /* An error that is not a number belongs to an element of which nothing is demanded. */
@@ -47,7 +36,7 @@ static bool set_errors(sb_truth *truth, const sb_derived *from, double accumulat
     const bool has_scatter = !carries_steps && accumulator_roundoff > DBL_EPSILON;
     bool ok = true;
     set_in_roundoffs(truth->worst, from->arithmetic, truth->count, accumulator_roundoff);
-    copy_in_parallel(truth->typical, truth->worst, (size_t)truth->count * sizeof *truth->worst);
+    sb_block_copy(truth->typical, truth->worst, (size_t)truth->count * sizeof *truth->worst);
     if (truth->carried != NULL) {
         set_in_roundoffs(truth->carried, from->carried, truth->count,
                          truth->precision.step.roundoff);
@@ -79,7 +68,7 @@ bool sb_truth_from_derived(sb_eval *eval, int tensor, const sb_derived *derived)
     if (truth == NULL) {
         return false;
     }
-    copy_in_parallel(truth->value, derived->value, (size_t)truth->count * sizeof *truth->value);
+    sb_block_copy(truth->value, derived->value, (size_t)truth->count * sizeof *truth->value);
     truth->together = derived->together;
     bool ok =
         origin == SB_SELECTED || set_errors(truth, derived, sb_arithmetic_of(eval->spec).roundoff);

@@ -141,7 +141,9 @@ def to_host(a: Array, shape: Shape, dtype: str = "float64") -> Array:
     import numpy
 
     if is_torch(a):
-        a = a.to(getattr(library(a), dtype)).cpu().numpy()
+        a = a.to(getattr(library(a), dtype))
+        # All threads fault the pages in for zeros, where a copy from a GPU would do so on one.
+        a = (a.new_zeros(a.shape, device="cpu").copy_(a) if a.is_cuda else a).numpy()
     return numpy.asarray(numpy.broadcast_to(a, shape), dtype, order="C")
 
 
