@@ -1,4 +1,4 @@
-"""Runs the tests of samebits.check that need PyTorch, in the interpreter that has it."""
+"""Runs samebits.check's examples, and its tests that need PyTorch, in an interpreter with it."""
 
 import os
 import subprocess
@@ -16,9 +16,10 @@ RUN = "import sys; sys.path.append(sys.argv.pop()); import pytest; sys.exit(pyte
 
 
 def test_check_with_pytorch():
-    tests, packages = "tests/torch/check_with_pytorch.py", Path(pytest.__file__).parents[1]
+    tests = ["tests/torch/check_with_pytorch.py", "examples/check"]
+    packages = Path(pytest.__file__).parents[1]
     done = subprocess.run(
-        [os.environ["SAMEBITS_TORCH_PYTHON"], "-c", RUN, "-qrs", "--noconftest", tests, packages],
+        [os.environ["SAMEBITS_TORCH_PYTHON"], "-c", RUN, "-qrs", "--noconftest", *tests, packages],
         cwd=ROOT,
         env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OMP_NUM_THREADS": "1"},
         capture_output=True,
