@@ -177,8 +177,11 @@ struct sb_op {
      */
     const char *const *sizes;
     const char *definition; /* with `sizes`: a digest of what the op computes */
-    /* With `sizes`: why the latest `evaluate` to fail did so. Empty if memory ran out. */
+    /* With `sizes`: why the latest `evaluate` or `draw` to fail did so. Empty if memory ran out. */
     const sb_message *failure;
+    /* Optional, with `sizes`. Fills an input in the place of the default fill, or gives
+     * SB_UNSUPPORTED to leave it to that. */
+    sb_status (*draw)(const sb_spec *spec, int tensor, sb_array *array);
 };
 
 static inline bool sb_is_user_op(const sb_op *op) {

@@ -139,6 +139,28 @@ static bool resolve(sb_spec *spec, sb_message *why) {
     return ok;
 }
 
+static void note_failure(defined_op *d, sb_status status, const sb_message *why) {
+    pthread_mutex_lock(&d->lock);
+    d->failure = status == SB_OUT_OF_MEMORY ? (sb_message){""} : *why;
+    pthread_mutex_unlock(&d->lock);
+}
+
+static sb_status draw(const sb_spec *spec, int tensor, sb_array *array) {
+    defined_op *d = (defined_op *)spec->op;
+    if (d->callbacks.draw == NULL) {
+        return SB_ERROR;
+    }
+    char *question = question_for(spec);
+    sb_message why = {""};
+    sb_status status =
+        d->callbacks.draw(d->callbacks.context, question, spec->seed, tensor, array, &why);
+    free(question);
+    if (status != SB_OK && status != SB_UNSUPPORTED) {
+        note_failure(d, status, &why);
+    }
+    return status;
+}
+
 static bool evaluate(sb_eval *eval) {
     defined_op *d = (defined_op *)eval->spec->op;
     const sb_op_callbacks *callbacks = &d->callbacks;
@@ -149,9 +171,7 @@ static bool evaluate(sb_eval *eval) {
     sb_message why = {""};
     sb_status status = callbacks->truth(callbacks->context, &problem, eval->inputs, eval, &why);
     if (status != SB_OK) {
-        pthread_mutex_lock(&d->lock);
-        d->failure = status == SB_OUT_OF_MEMORY ? (sb_message){""} : why;
-        pthread_mutex_unlock(&d->lock);
+        note_failure(d, status, &why);
     }
     return status == SB_OK;
 }
@@ -239,6 +259,7 @@ static bool describe(defined_op *d, sb_message *why) {
                     .params = d->params,
                     .resolve = resolve,
                     .evaluate = evaluate,
+                    .draw = sb_get_flag(d->tree, "draws") ? draw : NULL,
                     .sizes = d->sizes,
                     .failure = &d->failure,
                     .definition = sb_get_string(d->tree, "definition")};

@@ -39,10 +39,15 @@ typedef const char *sb_shapes_fn(void *context, const char *question);
 typedef sb_status sb_truth_fn(void *context, const sb_problem *problem, const sb_array *inputs,
                               sb_eval *eval, sb_message *why);
 
+/* For an op whose descriptor has "draws": true, the same as sb_op.draw. */
+typedef sb_status sb_draw_fn(void *context, const char *question, uint64_t seed, int tensor,
+                             sb_array *array, sb_message *why);
+
 typedef struct {
     sb_shapes_fn *shapes;
     sb_truth_fn *truth; /* NULL if the op has no reference, so that any value is right */
     void *context;
+    sb_draw_fn *draw; /* if NULL, such an op's inputs cannot be generated in this process */
 } sb_op_callbacks;
 
 /* NULL if the descriptor is refused. Case files can name the op once sb_register_op has added it.

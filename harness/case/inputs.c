@@ -178,6 +178,15 @@ bool sb_generate_input(const sb_case *c, int t, sb_array *array) {
     if (!sb_array_init(array, tensor, tensor->dtype)) {
         return false;
     }
+    const bool is_drawn = input->fill == SB_FILL_DEFAULT && c->spec.op->draw != NULL;
+    const sb_status drawn = is_drawn ? c->spec.op->draw(&c->spec, t, array) : SB_UNSUPPORTED;
+    if (drawn == SB_OK) {
+        return finish(input, tensor, array);
+    }
+    if (drawn != SB_UNSUPPORTED) {
+        sb_array_free(array);
+        return false;
+    }
     const recipe r = recipe_for(c, t);
 #pragma omp parallel for schedule(dynamic, 64) if (array->count >= PARALLEL_FROM)
     for (int64_t first = 0; first < array->count; first += CHUNK) {

@@ -13,7 +13,7 @@ sb_input sb_default_real_fill(const sb_tensor_facts *facts);
 
 /* Allocates and fills one SB_INPUT tensor. Where its strides make elements share memory, they all
  * get the value of the last in logical order, or of an override of any of them, so the array is
- * what a kernel reads. False if memory ran out. */
+ * what a kernel reads. False if memory ran out, or if the op's own `draw` failed. */
 bool sb_generate_input(const sb_case *c, int tensor, sb_array *array);
 
 /* Whether every input's elements are independent draws from a continuous distribution that its

@@ -1,6 +1,8 @@
 /* samebits import */
 #include "harness/import/import.h"
+#include "harness/base/paths.h"
 #include "harness/cli/cli.h"
+#include "harness/supervisor/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,13 +46,43 @@ static bool save(const sb_import *import, const char *path, sb_message *why) {
     return import->lost == 0;
 }
 
+/* Definitions hold Python expressions and become a Python plugin, so the package's importer takes
+ * over this process. It returns only if that cannot start. */
+static sb_exit import_definitions(const char *folder, const char *out, sb_message *why) {
+    if (out == NULL) {
+        sb_say(
+            why, SB_ERROR,
+            "flashinfer-bench needs --out CASES.json, since it writes a plugin beside the cases");
+        return SB_EXIT_USAGE;
+    }
+    sb_strings command = {0};
+    if (sb_python_command(&command, why)) {
+        const char *words[] = {sb_program_link, "import", folder, out};
+        for (size_t i = 0; i < SB_COUNT(words); i++) {
+            sb_strings_add(&command, words[i]);
+        }
+        for (const sb_op *const *op = sb_ops(); *op != NULL; op++) {
+            sb_strings_add(&command, (*op)->name);
+        }
+        command.items = sb_grow(command.items, command.count, sizeof *command.items);
+        command.items[command.count] = NULL;
+        execv(command.items[0], (char *const *)command.items);
+        sb_say(why, SB_ERROR, "%s cannot be started: %s", command.items[0], strerror(errno));
+    }
+    sb_strings_free(&command);
+    return SB_EXIT_INCOMPLETE;
+}
+
 sb_exit sb_import_command(const sb_settings *settings) {
     const cJSON *kind = settings->paths->child;
     sb_import import = {0};
     sb_message why;
     sb_exit status = SB_EXIT_USAGE;
-    if (strcmp(kind->valuestring, "cudnn-log") != 0) {
-        sb_say(&why, SB_ERROR, "import reads a cudnn-log, not \"%.60s\"", kind->valuestring);
+    if (strcmp(kind->valuestring, "flashinfer-bench") == 0) {
+        status = import_definitions(kind->next->valuestring, settings->cases_out, &why);
+    } else if (strcmp(kind->valuestring, "cudnn-log") != 0) {
+        sb_say(&why, SB_ERROR, "import reads a cudnn-log or flashinfer-bench, not \"%.60s\"",
+               kind->valuestring);
     } else if (read_log(kind->next->valuestring, &import, &why)) {
         status = save(&import, settings->cases_out, &why) ? SB_EXIT_OK : SB_EXIT_INCOMPLETE;
         sb_print_imported(&import, stderr);

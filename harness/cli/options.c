@@ -109,7 +109,7 @@ static const option options[] = {
     {"--sanitize", NULL, SB_TRIAGE_OPTIONS, FLAG, FIELD(sanitize),
      "rerun the smallest case under compute-sanitizer's memcheck and racecheck"},
     {"--out", "CASES.json", SB_IMPORT_OPTIONS, OUTPUT, FIELD(cases_out),
-     "where to write the cases (default: standard output)"},
+     "where to write the cases (default for a log: standard output)"},
     {"--repeat", "N", SB_WATCH_OPTIONS, COUNT, FIELD(repeats),
      "runs of each distinct call or launch (default 10)", 2, SB_MAX_REPEATS},
     {"--replay-time", "SECONDS", SB_WATCH_OPTIONS, SECONDS, FIELD(replay_time),

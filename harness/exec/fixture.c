@@ -109,7 +109,7 @@ sb_status sb_fixture_fill(sb_fixture *fixture, sb_message *why) {
         sb_array *array = &fixture->inputs.at[t];
         if (spec->tensors[t].role == SB_INPUT && array->data == NULL &&
             !sb_generate_input(&fixture->c, t, array)) {
-            return sb_no_memory(why, "the inputs");
+            return spec->op->draw ? sb_no_truth(spec, why) : sb_no_memory(why, "the inputs");
         }
     }
     return spec->op->forward ? compute_saved(fixture, why) : SB_OK;

@@ -51,7 +51,7 @@ static void preload_sanitizer(sb_strings *command) {
     }
 }
 
-static bool add_python(sb_strings *command, sb_message *why) {
+bool sb_python_command(sb_strings *command, sb_message *why) {
     const char *chosen = getenv("SAMEBITS_PYTHON");
     bool named = chosen != NULL && chosen[0] != '\0';
     const char *wheels = getenv("SAMEBITS_WHEEL_PYTHON"); /* see python/samebits/__main__.py */
@@ -115,7 +115,7 @@ char *sb_worker_library_path(const cJSON *setup) {
 
 bool sb_worker_command(sb_strings *command, const cJSON *setup, sb_message *why) {
     bool python = sb_has_python_plugin(setup);
-    if (python && !add_python(command, why)) {
+    if (python && !sb_python_command(command, why)) {
         return false;
     }
     char *program = sb_program_path();

@@ -26,6 +26,8 @@ int sb_process_stop(sb_process *process, double patience);
  * `setup` has a Python plugin. Then it runs the user's interpreter, which loads the worker as a
  * library, so that the plugin sees exactly the packages that it would in a script. */
 bool sb_worker_command(sb_strings *command, const cJSON *setup, sb_message *why);
+/* Adds the words that start the user's interpreter on worker.py, up to its argument LIBRARY. */
+bool sb_python_command(sb_strings *command, sb_message *why);
 /* The worker's LD_LIBRARY_PATH, for the caller to free; or NULL if it is ours. Under pip, NVIDIA's
  * wheels come after the user's folders, and so before the system's. */
 char *sb_worker_library_path(const cJSON *setup);

@@ -13,10 +13,12 @@
 const char *samebits_tables(void);
 /* Defines an op and registers it for the rest of the process's life. 0 if it is refused. */
 int samebits_define_op(const char *descriptor, sb_shapes_fn *shapes, sb_truth_fn *truth,
-                       sb_message *why);
+                       sb_draw_fn *draw, sb_message *why);
 /* These two serve such an op's `truth`. */
 void samebits_read_array(const sb_array *array, double *values);
 int samebits_set_truth(sb_eval *eval, int tensor, const sb_derived *derived);
+/* This serves its `draw`. */
+void samebits_write_array(sb_array *array, const double *values);
 /* Serves the supervisor until it hangs up, and returns the exit status. `program` is the path of
  * samebits, beside which the other modules lie. */
 int samebits_python_worker(const char *program, sb_python_loader *loader);
@@ -31,8 +33,8 @@ const char *samebits_tables(void) {
 }
 
 int samebits_define_op(const char *descriptor, sb_shapes_fn *shapes, sb_truth_fn *truth,
-                       sb_message *why) {
-    sb_op *op = sb_define_op(descriptor, &(sb_op_callbacks){shapes, truth}, why);
+                       sb_draw_fn *draw, sb_message *why) {
+    sb_op *op = sb_define_op(descriptor, &(sb_op_callbacks){shapes, truth, .draw = draw}, why);
     if (op != NULL && !sb_register_op(op, why)) {
         sb_undefine_op(op);
         return 0;
@@ -42,6 +44,10 @@ int samebits_define_op(const char *descriptor, sb_shapes_fn *shapes, sb_truth_fn
 
 void samebits_read_array(const sb_array *array, double *values) {
     sb_array_read(array, 0, 1, array->count, values);
+}
+
+void samebits_write_array(sb_array *array, const double *values) {
+    sb_array_write(array, 0, array->count, values);
 }
 
 int samebits_set_truth(sb_eval *eval, int tensor, const sb_derived *derived) {

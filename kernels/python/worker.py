@@ -1,6 +1,7 @@
 """What samebits runs, with the user's interpreter, as a worker for Python plugins.
 
 usage: worker.py LIBRARY PROGRAM work|define [GIVEN FILE]...
+       worker.py LIBRARY PROGRAM import FOLDER OUT [BUILT_IN_OP]...
 """
 
 import sys
@@ -46,9 +47,13 @@ if __name__ == "__main__":
     # This folder shadows none of the user's imports.
     sys.path = [folder for folder in sys.path if folder != HERE]
     import_own_package()
-    from samebits._bridge.serve import define, serve
-
     library, program, job, *plugins = sys.argv[1:]
     del sys.argv[1:]
+    if job == "import":
+        from samebits.flashinfer_bench._command import main
+
+        sys.exit(main(*plugins))
+    from samebits._bridge.serve import define, serve
+
     files = dict(zip(plugins[::2], plugins[1::2]))  # noqa: B905
     sys.exit(define(library, files) if job == "define" else serve(library, program, files))

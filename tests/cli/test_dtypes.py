@@ -1,6 +1,7 @@
 """The later dtypes and the key `dtypes`, in case files. tests/torch runs kernels on them."""
 
 import json
+import sys
 
 import numpy
 import pytest
@@ -78,3 +79,54 @@ def test_files_as_ml_dtypes_saves_them(sb, dtype, descr, total):
         file.write(b"\x3c\x44")
     case = SUM | {"dtypes": {"x": dtype}, "inputs": {"x": "x.npy"}, "observed": {"y": [total]}}
     assert sb.run(sb.cases(case), code=0).result(kernel="observed/default")["status"] == "pass"
+
+
+INTEGER_OPS = """
+import numpy as np
+import samebits
+
+def _ascending(sizes, seed):
+    return {"ends": np.sort(np.random.default_rng(seed).integers(0, 9, sizes["N"]))}
+
+@samebits.op(a="M K", b="K N")
+def product(a, b):
+    return a.astype(np.int32) @ b.astype(np.int32)
+
+@product.kernel
+def right(a, b):
+    return np.einsum("mk,kn", a, b, dtype=np.int32)
+
+@product.kernel
+def unsigned(a, b):
+    return right(a, b.view(np.uint8))
+
+@product.kernel
+def one_off(a, b):
+    return right(a, b) | 1
+
+for name, draw in [("lengths", _ascending), ("misdrawn", lambda sizes, seed: {"ends": [1]})]:
+    ends = samebits.Tensor("N", dtype="i32")
+    op = samebits.define_op(name, lambda ends: ends[1:] - ends[:-1], {"ends": ends}, draw=draw)
+    op.kernel("absolute")(lambda ends: np.abs(np.diff(ends)))
+"""
+
+
+def test_integers_as_data_and_inputs_that_an_op_draws(sb):
+    sizes, dtypes = {"M": 4, "K": 64, "N": 5}, {"a": "i8", "b": "i8"}
+    cases = sb.cases(
+        {"op": "product", "sizes": sizes, "dtypes": dtypes},
+        {"op": "lengths", "sizes": {"N": 20}},
+        {"op": "misdrawn", "sizes": {"N": 20}},
+    )
+    plugin = sb.write("mine.py", INTEGER_OPS)
+    outcome = sb.run(
+        cases, "--plugin", plugin, "--jobs=1", "--repeat=2", env={"SAMEBITS_PYTHON": sys.executable}
+    )
+    assert {(r["op"], r["kernel"]): r["status"] for r in outcome.results} == {
+        ("product", "mine/right"): "pass",
+        ("product", "mine/unsigned"): "fail",
+        ("product", "mine/one_off"): "fail",
+        ("lengths", "mine/absolute"): "pass",
+    }, outcome.text
+    assert "INCOMPLETE: case misdrawn" in outcome.text
+    assert "`draw` of misdrawn gave ends the shape [1], but the op has [20]" in outcome.text

@@ -292,7 +292,7 @@ def test_with_nothing_to_import_the_old_file_stays(sb):
         ("cudnn-log", "-", 2, "standard input: no cuDNN calls are logged here"),
         ("cudnn-log", "relu.log", 3, "1  no op for cudnnActivationForward"),
         ("cudnn-log", "cases.json", 2, "would overwrite"),
-        ("cublas-log", "relu.log", 2, 'reads a cudnn-log, not "cublas-log"'),
+        ("cublas-log", "relu.log", 2, 'or flashinfer-bench, not "cublas-log"'),
     ]:
         assert message in sb("import", kind, log, "--out", "cases.json", code=code).err
     assert (sb.folder / "cases.json").read_text() == "old"

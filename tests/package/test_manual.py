@@ -64,7 +64,7 @@ def test_bash_completes_values(bash):
     assert bash("run", "--tier", "=", "f") == {"full"}
     assert bash("run", "--backend", "cpu,cu") == {"cpu,cuda", "cpu,cudnn"}
     assert bash("run", "--op", "log_") == bash("describe", "log_") >= {"log_softmax"}
-    assert bash("import", "") == {"cudnn-log"}
+    assert bash("import", "") == {"cudnn-log", "flashinfer-bench"}
     assert bash("run", "--repeat", "") == set()
 
 

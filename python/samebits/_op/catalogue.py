@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib
 import json
 import threading
@@ -20,6 +21,7 @@ from . import definition
 from .backward import Backward
 from .code import library_of
 from .definition import Op, name_of
+from .drawn import draw_inputs
 from .kernels import Caller, Differentiator
 from .model import Model, Question, definition_of
 from .samples import Slot
@@ -41,6 +43,7 @@ class Array(ctypes.Structure):
 
 SHAPES = CFUNCTYPE(c_void_p, c_void_p, c_char_p)
 TRUTH = CFUNCTYPE(c_int, c_void_p, POINTER(abi.Problem), POINTER(Array), c_void_p, c_void_p)
+DRAW = CFUNCTYPE(c_int, c_void_p, c_char_p, ctypes.c_uint64, c_int, c_void_p, c_void_p)
 
 
 def sentence(error: BaseException) -> str:
@@ -60,7 +63,9 @@ class Catalogue:
         # The parts of a large case are evaluated on several threads, but tracing has global state.
         self.lock = threading.Lock()
         self.reply = ctypes.create_string_buffer(0)
-        self.callbacks = SHAPES(self.shapes), TRUTH(self.truth)
+        self.callbacks = SHAPES(self.shapes), TRUTH(self.truth), DRAW(self.draw)
+        # One call of an op's `draw` gives all the inputs, which are then asked for one by one.
+        self.drawn = functools.lru_cache(maxsize=1)(self._draw_all)
 
     def add(self, op: Op, given: str) -> None:
         """A file that is both a plugin and imported by one defines its ops twice."""
@@ -90,6 +95,7 @@ class Catalogue:
 
     def register(self, model: Model | Backward, digest: str, given: str) -> None:
         descriptor = model.descriptor() | {"definition": digest, "plugin": given}
+        descriptor["draws"] = model.op.draw is not None
         why = ctypes.create_string_buffer(abi.MESSAGE_BYTES)
         if not self.library.samebits_define_op(
             json.dumps(descriptor).encode(), *self.callbacks, why
@@ -98,14 +104,18 @@ class Catalogue:
         self.models[model.name] = model
         self.descriptors.append(descriptor)
 
+    def read_question(self, text: bytes) -> tuple[Model | Backward, Question]:
+        asked = json.loads(text)
+        model = self.models[asked.pop("op")]
+        for name, param in model.op.params.items():
+            if param["kind"] == "real":
+                asked["params"][name] = float(asked["params"][name])
+        return model, Question(**asked)
+
     def answer(self, text: bytes) -> bytes:
         try:
-            asked = json.loads(text)
-            model = self.models[asked.pop("op")]
-            for name, param in model.op.params.items():
-                if param["kind"] == "real":
-                    asked["params"][name] = float(asked["params"][name])
-            answer: Any = {"tensors": [slot.answer() for slot in model.slots(Question(**asked))]}
+            model, question = self.read_question(text)
+            answer: Any = {"tensors": [slot.answer() for slot in model.slots(question)]}
         except BaseException as error:
             answer = {"error": abi.encode(sentence(error), abi.MESSAGE_BYTES).decode()}
         return json.dumps(answer).encode()
@@ -114,6 +124,26 @@ class Catalogue:
         with self.lock:
             self.reply = ctypes.create_string_buffer(self.answer(question))
         return ctypes.addressof(self.reply)
+
+    def _draw_all(self, text: bytes, seed: int) -> list[Any]:
+        model, question = self.read_question(text)
+        slots = dict(zip(model.inputs, model.slots(question)))
+        return draw_inputs(model.op, slots, question.values, seed)
+
+    def draw(
+        self, context: int | None, question: bytes, seed: int, tensor: int, into: int, why: int
+    ) -> int:
+        try:
+            with self.lock:
+                drawn = self.drawn(question, seed)[tensor]
+        except MemoryError:
+            return abi.OUT_OF_MEMORY
+        except BaseException as error:
+            return abi.say(why, abi.ERROR, sentence(error))
+        if drawn is None:
+            return abi.UNSUPPORTED
+        self.library.samebits_write_array(c_void_p(into), c_void_p(drawn.ctypes.data))
+        return abi.OK
 
     def values_of(self, array: Array) -> Any:
         values = importlib.import_module("numpy").empty(array.shape[: array.rank])

@@ -17,6 +17,7 @@ from .tensors import BadOp, Dim, Tensor, Values
 Function = TypeVar("Function", bound=Callable[..., Any])
 Shape = Union[str, Sequence[Dim], Tensor]
 
+PACKAGE = f"{Path(__file__).parents[1]}/"
 KINDS = {"bool": "flag", "int": "int", "float": "real", "str": "word"}
 PROMISES = ("run_to_run", "batch_invariant", "wide")
 
@@ -79,7 +80,7 @@ class Kernels:
             frames = (
                 frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())
             )
-            file = Path(next(file for file in frames if file != __file__)).resolve()
+            file = Path(next(file for file in frames if not file.startswith(PACKAGE))).resolve()
             variant = name or re.sub(r"\W", "", name_of(function), flags=re.ASCII)
             kernel = Kernel(self._op, self._backward, variant, function, promises, arrays, file)
             if collecting:
@@ -109,6 +110,7 @@ class Op(Kernels):
         choices: Mapping[str, Sequence[str]] | None = None,
         sizes: Sequence[str] = (),
         requires: Callable[[Values], object] | None = None,
+        draw: Callable[[Values, int], Mapping[str, Any]] | None = None,
         example: Values | None = None,
         arrays: str | None = None,
         backward: bool = True,
@@ -125,7 +127,7 @@ class Op(Kernels):
         self.arrays, self.has_backward, self.definition = arrays, backward, definition
         self.tf32 = tf32
         self.inplace = [inplace] if isinstance(inplace, str) else list(inplace)
-        self.choices = dict(choices or {})
+        self.choices, self.draw = dict(choices or {}), draw
         self.output_names = outputs.split() if isinstance(outputs, str) else list(outputs or ())
         try:
             check_arrays(arrays, ("numpy", "torch"))
@@ -240,7 +242,7 @@ def define_op(
     have any name. Three more options serve such code:
 
     `sizes` names sizes that no shape string does, for dims that are functions. `definition` is a
-    text that stands for the reference in the op's digest. `doc` replaces its docstring."""
+    text that stands for the op's functions in its digest. `doc` replaces its docstring."""
     return Op(name, reference, inputs, **options)
 
 
@@ -260,6 +262,8 @@ def op(*positional: str, **shapes: Any) -> Callable[[Callable[..., Any]], Op]:
     choices    by parameter, the words that a case may give it
     requires   a function of a dict of the sizes and parameters. If it returns False or raises
                ValueError, the op does not have them
+    draw       a function of that dict and a seed, which returns a dict of the inputs that random
+               values do not suit, such as ascending offsets
     example    small sizes and parameters that the reference accepts, if samebits finds none
     arrays     "numpy" or "torch", if the reference's code does not show which it is written in
     tf32       True if kernels may round the operands of f32 products to TF32

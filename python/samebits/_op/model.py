@@ -319,10 +319,15 @@ def resized(shape: tuple[int, ...], dim: int | None, size: int) -> tuple[int, ..
 
 def definition_of(op: Op) -> str:
     """A digest of all that decides an op's inputs and its truth."""
+
+    def dims_of(tensor: Tensor) -> list[Any]:
+        return [None if op.definition and callable(dim) else dim for dim in tensor.dims]
+
     shapes = [
-        [name, t.dims, t.dtype and dtype_named(t.dtype), t.low, t.high, t.positive, t.grad]
+        [name, dims_of(t), t.dtype and dtype_named(t.dtype), t.low, t.high, t.positive, t.grad]
         for name, t in (op.inputs | (op.outputs or {})).items()
     ]
+    drawn = [op.draw] if op.draw is not None and op.definition is None else []
     return digest_of(
-        op.definition or op.reference, [shapes, op.batch, op.inplace, *["tf32"] * op.tf32]
+        op.definition or op.reference, [shapes, op.batch, op.inplace, *["tf32"] * op.tf32, *drawn]
     )
