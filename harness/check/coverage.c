@@ -1,5 +1,6 @@
 #include "harness/check/coverage.h"
 
+#include "harness/case/supplied.h"
 #include "harness/check/checks.h"
 
 #include "reference/format.h"
@@ -68,6 +69,25 @@ static const char *remedy_for_untested(const sb_job *job) {
                : "use inputs that cancel less, such as the default fills";
 }
 
+/* A caller's inputs may be placeholders, on which almost any kernel gives the truth. */
+static bool rests_on_zeros(const sb_job *job) {
+    const sb_case *c = &job->fixture->c;
+    if (c->supplied == NULL || !sb_has_reference(c) || job->truth == NULL ||
+        sb_was_checked(job, SB_CHECK_NEW_INPUTS)) {
+        return false;
+    }
+    int64_t elements = 0;
+    for (int t = 0; t < c->spec.tensor_count; t++) {
+        const sb_truth *truth = &job->truth->truth[t];
+        for (int64_t i = 0; i < truth->count; i++, elements++) {
+            if (truth->value[i] != 0 && !isnan(truth->value[i])) {
+                return false;
+            }
+        }
+    }
+    return elements > 1;
+}
+
 void sb_refuse_empty_pass(sb_job *job) {
     const sb_undetermined *count = &job->result->undetermined;
     sb_message reason = {0};
@@ -85,6 +105,9 @@ void sb_refuse_empty_pass(sb_job *job) {
                "%s could be 0, negated or 10%% off and still pass here, so it cannot be judged; %s",
                sb_job_spec(job)->tensors[__builtin_ctz(job->untested)].name,
                remedy_for_untested(job));
+    } else if (rests_on_zeros(job)) {
+        sb_say(&reason, SB_OK,
+               "every right result is 0 or NaN here, so it cannot be judged; use random arguments");
     }
     if (reason.text[0] != '\0') {
         /* Neither declared variation nor an excused finding makes the job count as judged. */

@@ -1,5 +1,5 @@
 /* Stale results, without a reference. New inputs at the addresses of the old ones have to give the
- * bits that they give anywhere else. */
+ * bits that they give anywhere else, and not just the old result. */
 #include "harness/check/checks.h"
 
 #include "harness/case/supplied.h"
@@ -34,6 +34,42 @@ static void report_stale(sb_job *job, const sb_fixture *other, const sb_arrays *
     }
 }
 
+/* A count, a mask or a constant may well be the same on other inputs. */
+static bool holds_measures(const sb_array *array) {
+    enum { FEWEST = 4, MOST = 4096 };
+    int fractions = 0;
+    for (int64_t i = 1; i < array->count && i < MOST; i++) {
+        const double value = sb_at(array, i);
+        fractions += isfinite(value) && value != rint(value) && value != sb_at(array, i - 1);
+    }
+    return fractions >= FEWEST;
+}
+
+/* An output need not depend on the inputs that can change, or on the order of their values. So this
+ * asks that every input has got other values. */
+static void report_unmoved(sb_job *job, const sb_fixture *other, const sb_arrays *outputs) {
+    const sb_case *c = &job->fixture->c;
+    int shown = -1;
+    for (int t = c->spec.tensor_count - 1; t >= 0; t--) {
+        const sb_array *got = &outputs->at[t];
+        if (c->spec.tensors[t].role == SB_INPUT
+                ? sb_is_supplied(c, t) && c->supplied->looks[t] < SB_CENTRED
+                : !sb_array_same(got, &job->outcome.first.at[t])) {
+            return;
+        }
+        shown = holds_measures(got) ? t : shown;
+    }
+    if (shown >= 0) {
+        const int64_t count = outputs->at[shown].count;
+        sb_finding *finding =
+            SB_FINDING(job, SB_WRONG, c->spec.tensors[shown].name,
+                       "with new values in every input, the output stays as it was");
+        sb_finding_extent(finding, count, count, 1);
+        sb_finding_from(finding, SB_CHECK_NEW_INPUTS, other);
+        sb_set_cause(finding, "stale_state", "");
+    }
+}
+
 sb_status sb_check_history(sb_job *job, sb_message *why) {
     const sb_case *c = &job->fixture->c;
     if (sb_has_reference(c) || !sb_any_input_can_change(c) || job->outcome.varied ||
@@ -56,6 +92,9 @@ sb_status sb_check_history(sb_job *job, sb_message *why) {
     if (status == SB_OK) {
         sb_note_check(job, SB_CHECK_NEW_INPUTS);
         report_stale(job, other, &here, &elsewhere);
+    }
+    if (status == SB_OK && !job->troubled) {
+        report_unmoved(job, other, &here);
     }
     sb_arrays_free(&here);
     sb_arrays_free(&elsewhere);

@@ -120,6 +120,11 @@ def cached_by_address():
     return lambda x: cache.setdefault(x.ctypes.data, twice(x))
 
 
+def cached_by_shape():
+    cache = {}
+    return lambda x: cache.setdefault(x.shape, twice(x))
+
+
 def flaky():
     calls = itertools.count()
     return lambda x: twice(x) + (next(calls) % 29 == 28)
@@ -136,6 +141,7 @@ def flaky():
         (lambda: reading_scratch, ("nondeterministic", "uninitialized_read")),
         (lambda: address_dependent, ("nondeterministic", "address_dependent")),
         (cached_by_address, ("wrong", "stale_state")),
+        (cached_by_shape, ("wrong", "stale_state")),
         (flaky, ("nondeterministic", "race")),
     ],
 )
@@ -332,6 +338,7 @@ def raises(x):
         (twice, (X,), {"reference": raises}, "reference raises raised RuntimeError: no such tile"),
         (twice, (X,), {"reference": np.transpose}, r"twice returns float32\[8, 48\], but the ref"),
         (twice, (X,), {"reference": lambda x: x + np.random.rand()}, "is random"),
+        (twice, (X,), {"reference": lambda x: x + np.random.default_rng().random()}, "is random"),
         (twice, (X,), {"reference": lambda x: None}, "returned no array"),
         (twice, (X,), {"reference": X}, "reference must be a function"),
         (print, (X[0, :1],), {"reference": twice}, "the kernel print returns no array"),
@@ -367,6 +374,15 @@ def test_a_check_that_could_not_have_failed_is_incomplete():
 
     with pytest.raises(samebits.Incomplete, match="cannot be judged"):
         samebits.check(cancelling, (X,), reference=cancelling)
+    for given in (0 * X, np.nan * X, np.arange(8) + 2**60):
+        with pytest.raises(samebits.Incomplete, match="was not judged"):
+            samebits.check(lambda x: twice(x) + x // 2**60, (given,), reference=twice)
+
+
+@pytest.mark.parametrize("kernel", [np.ones_like, np.isnan, lambda x: np.sort(np.sign(x), None)])
+def test_a_result_that_new_inputs_leave_as_it_was_need_not_be_stale(kernel):
+    assert "new_inputs" in samebits.check(kernel, (X,)).checks
+    assert "new_inputs" in samebits.check(np.sort, (abs(W),)).checks
 
 
 def test_the_process_is_left_as_it_was():

@@ -141,10 +141,18 @@ class Checker:
     def conclude(
         self, arguments: Arguments, report: dict[str, Any], shrinks: bool = True
     ) -> Result:
-        if findings := failures_in(report):
+        findings = failures_in(report)
+        if self.reference and any(finding["kind"] == "wrong" for finding in findings):
+            self.reference.refuse_variation(arguments)
+        if findings:
             raise self.failure(arguments, findings, shrinks)
         if reason := report.get("reason") or report.get("unchecked"):
             raise Incomplete(f"{self.name} was not judged: {reason}")
+        if self.reference and self.reference.has_inexact_integers:
+            raise Incomplete(
+                f"{self.name} was not judged: a result holds integers beyond 2**53, whose low bits "
+                "the reference loses in f64; return their two halves as int32"
+            )
         checks = tuple(report.get("checks", ()))
         return Result(
             report.get("grade"), report.get("batch_invariant"), report["runs"], checks, report

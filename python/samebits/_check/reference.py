@@ -45,6 +45,7 @@ class Reference:
         self.function, self.name = function, name_of(function)
         self.tf32 = bool(precision >> abi.PRECISION.index("tf32_inputs") & 1)
         self.library: str | None = None  # whose arrays it takes, once that is known
+        self.has_inexact_integers = False  # some result is an integer that f64 may have rounded
 
     def flat(
         self, arguments: Arguments, finish: Callable[[Any, Sequence[Any]], Any]
@@ -143,6 +144,21 @@ class Reference:
             return True
         return False
 
+    def refuse_variation(self, arguments: Arguments) -> None:
+        """A generator of its own, or any other state, shows only in a second call. The slack is for
+        a GPU's f64 sums, which may come in any order."""
+        numpy = named("numpy").module
+        arrays = [self.converted(given, arguments.gpu) for given in arguments.inputs]
+        function = self.flat(arguments, lambda returned, _: returned)
+        calls = [_reference.evaluate(function, arrays, bounds=False) for _ in range(2)]
+        for first, second in zip(*calls):
+            a, b = (numpy.nan_to_num(t.value, posinf=0, neginf=0) for t in (first, second))
+            if a.shape != b.shape or (abs(a - b) > 1e-12 * abs(a).max(initial=0)).any():
+                raise _reference.BadReference(
+                    f"the reference {self.name} is random, or keeps some state, so it has no one "
+                    "right result: pass whatever varies in it as an argument"
+                )
+
     def arrays_in(
         self, arguments: Arguments, tensors: list[Tensor], inputs: Any, rows: int | None
     ) -> list[Any]:
@@ -210,4 +226,6 @@ class Reference:
             )
         for truth, tensor in zip(truths, outputs):
             as_signed(truth, tensor.native)
+            if tensor.native in ("int64", "uint64") and (abs(truth.value) > 2.0**53).any():
+                self.has_inexact_integers = True
         return truths
