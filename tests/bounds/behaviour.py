@@ -160,6 +160,14 @@ def check_a_scale_may_move_into_a_product():
     assert grade(lambda x, w, s: x @ w * s, (x, weight, scale), x @ (weight * scale)) == "stepwise"
 
 
+def check_a_bracket_may_be_multiplied_out():
+    # Near -1.28 the gradient of SiLU cancels, and autograd's two terms each have their own errors.
+    gate = (draw(20000, dtype=torch.float32) * 0.03 - 1.28).half().requires_grad_()
+    dy = draw(20000, dtype=torch.float16, seed=1)
+    (got,) = torch.autograd.grad(gate * torch.sigmoid(gate), gate, dy)
+    assert grade(F.silu, (gate,), got, "f16", upstream=[dy]) == "stepwise"
+
+
 def check_f64_has_bounds_of_its_own():
     x = draw(8, 300, dtype=torch.float64) / 3
     assert grade(lambda x: x.softmax(-1), (x,), x.log_softmax(-1).exp(), "f64") == "wide"

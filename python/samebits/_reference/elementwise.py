@@ -102,7 +102,7 @@ def multiply(a: Quantity, b: Quantity) -> Quantity:
         # With its factors in another order, a product may underflow before a large one is applied.
         spacing = 2 * result.step.smallest * result.step.roundoff
         lost = (a.finite.size + b.finite.size + 1) * spacing * (result.value != 0)
-        inherited += Errors(steps=errors.independent(lost))
+        inherited += Errors(steps=errors.independent(3 * lost, lost * lost))
     return _finish_basic(result, inherited, a, b)
 
 

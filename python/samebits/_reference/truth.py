@@ -116,7 +116,11 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
         if error is not None:
             lean, scatter = _lean_and_scatter(error, q.shape)
             parts[f"{name}_lean"], parts[f"{name}_scatter"] = lean, scatter
-            worst = xp.fmin(error.worst, lean + 8 * scatter)
+            worst = error.worst
+            if name == "steps":
+                # A kernel may take half as many steps again, as when it multiplies out a bracket.
+                worst = worst + (worst if error.jump is None else abs(worst - error.jump)) / 2
+            worst = xp.fmin(worst, lean + 8 * scatter)
             parts["carried" if name == "carried" else "steps_worst"] = worst
             repeats = max(repeats, error.repeats)
     parts["ties"] = given.steps and given.steps.jump
