@@ -100,6 +100,11 @@ def add(a: Array | None, b: Array | None) -> Array | None:
     return b if a is None else a if b is None else a + b
 
 
+def larger(a: Array | None, b: Array | None) -> Array:
+    """None stands for zeros, in sizes."""
+    return b if a is None else a if b is None else library(a).maximum(a, b)
+
+
 def total(a: Array, axes: Sequence[int]) -> Array:
     return a.sum(axis=tuple(axes), keepdims=True) if axes else a
 

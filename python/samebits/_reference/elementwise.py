@@ -100,9 +100,10 @@ def multiply(a: Quantity, b: Quantity) -> Quantity:
     inherited = left.times(b.finite) + right.times(a.finite) + _product_of_errors(left, right)
     if result.step is not None and result.step.smallest > 1e-30 and (a.unrounded or b.unrounded):
         # With its factors in another order, a product may underflow before a large one is applied.
+        result.factor = arrays.larger(result.factor, arrays.larger(a.finite.size, b.finite.size))
         spacing = 2 * result.step.smallest * result.step.roundoff
-        lost = (a.finite.size + b.finite.size + 1) * spacing * (result.value != 0)
-        inherited += Errors(steps=errors.independent(3 * lost, lost * lost))
+        lost = (result.factor + 1) * spacing * (result.value != 0)
+        inherited += Errors(steps=errors.independent(3 * lost, lost * lost / 2))
     return _finish_basic(result, inherited, a, b)
 
 

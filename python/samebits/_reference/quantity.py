@@ -93,6 +93,7 @@ class Quantity:
     # For a sum of products: the error of rounding its terms. It applies if the sum is scaled, since
     # a kernel may scale an operand instead.
     terms: Error | None = None
+    factor: Array | None = None  # in f16: the largest that its elementwise steps have applied
     fp8: bool = False  # it comes from FP8 data
     number: float | None = None  # its value, if it is a plain number in the reference
 
@@ -223,6 +224,7 @@ def result_of(value: Array, *operands: Quantity) -> Quantity:
     result = Quantity(operands[0].model, value, step=step_of(operands))
     for q in operands:
         result.unknown = add(result.unknown, q.unknown_as_operand)
+        result.factor = arrays.larger(result.factor, q.factor)
         result.fp8 |= q.fp8
     return result
 

@@ -366,7 +366,7 @@ def extreme(a: Quantity, axes: Sequence[int], is_largest: bool) -> Quantity:
         return elementwise.negative(extreme(elementwise.negative(a), axes, True))
     value = arrays.largest(a.value, axes)
     if a.is_exact or not axes:
-        return replace(a, value=value, candidates=None, terms=None, number=None)
+        return replace(a, value=value, candidates=None, terms=None, factor=None, number=None)
     xp = arrays.library(value)
     kept = [d for d in range(len(a.shape)) if d not in axes]
 
