@@ -17,6 +17,15 @@ from tests.cli.conftest import PROGRAM, ROOT
 
 QUICKLY = ["-Dcuda=disabled", "-Doptimization=0"]
 ROW = {"op": "softmax", "shape": [3, 5]}
+CHECK = """
+import numpy as np, samebits
+x = np.random.default_rng(0).standard_normal((4, 33), np.float32)
+print(samebits.check(lambda x: x * x, (x,), reference=lambda x: x**2).grade)
+try:
+    samebits.check(lambda x: x * x * np.float32(1.001), (x,), reference=lambda x: x**2)
+except samebits.Failure as failure:
+    print(failure.findings[0]["kind"])
+"""
 TORCH_PYTHON = os.environ.get("SAMEBITS_TORCH_PYTHON")
 
 
@@ -92,12 +101,15 @@ def check_that_it_works(sb, home):
     outcome = sb.run(*args, env={"PATH": "/nowhere"}, code=0)
     assert f"{home.python} {home.site}/samebits/__init__.py" in outcome.err
     assert "SAMEBITS_PYTHON" not in outcome.report["environment"]["variables"]
+    assert output(home.python, "-c", CHECK, cwd=sb.folder).split() == ["wide", "wrong"]
 
 
 def test_the_wheel_serves_any_python_on_glibc_2_28(sb, wheel, home):
     assert f"-py3-none-manylinux_2_28_{os.uname().machine}.whl" in wheel.name
     check_that_it_works(sb, home)
     assert (home.site / "samebits/py.typed").is_file()
+    watched = sb("watch", "--", home.python, "-c", "import sys; print(*sys.modules)")
+    assert "samebits_watch" in watched.out.split()
 
 
 def test_the_wheel_brings_its_libraries_and_their_licences(sb, home):
@@ -200,6 +212,20 @@ def test_its_openmp_lives_beside_pytorchs(sb, home):
     sb.program = PROGRAM
     alone = sb.run(*args, code=0).result()
     assert both.result(kernel=alone["kernel"])["digests"] == alone["digests"]
+
+
+@pytest.mark.skipif(not TORCH_PYTHON, reason="no PyTorch")
+def test_its_openmp_may_come_before_pytorchs(sb, home):
+    for name in "samebits", "samebits.libs":
+        (sb.folder / name).symlink_to(home.site / name)
+    script = (
+        "import samebits._install; samebits._install.library()\n"
+        "import torch\n"
+        "x = torch.randn(256, 1024)\n"
+        "print(samebits.check(torch.square, (x,), reference=lambda x: x * x, repeats=2).grade)\n"
+    )
+    env = os.environ | {"OMP_NUM_THREADS": "2"}
+    assert output(TORCH_PYTHON, "-B", "-c", script, cwd=sb.folder, env=env) == "wide\n"
 
 
 def test_a_git_url_builds(sb, git_url):
