@@ -81,7 +81,15 @@ static void advise_methods(sb_finding *finding, const sb_strings *methods) {
     sb_text_free(&names);
 }
 
+/* Narrow sums that take one element this far beyond its bound take many others beyond theirs. */
+static bool is_isolated(const sb_finding *finding) {
+    enum { FAR = 8, ONE_IN = 1000 };
+    return finding->traits.bound_share > FAR &&
+           finding->elements < finding->total_elements / ONE_IN;
+}
+
 void sb_advise(const sb_job *job, sb_grade grade, sb_finding *finding) {
+    grade = grade == SB_NARROW_GRADE && is_isolated(finding) ? SB_UNGRADED : grade;
     const char *dtype = sb_dtype_name(sb_job_spec(job)->dtype);
     const char *usual = sb_dtype_name(sb_default_accumulator(sb_job_spec(job)->dtype));
     const bool required = job->fixture->c.require & SB_WIDE;

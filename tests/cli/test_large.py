@@ -170,6 +170,14 @@ def test_an_element_a_few_bounds_off_fails_among_larger_honest_errors(blemished,
     assert finding["first"]["at"][0] == at // 300 and 1 < off["bound_share"] < 5
 
 
+def test_one_zeroed_element_is_not_put_down_to_narrow_sums(blemished):
+    case = {"op": "matmul", "dtype": "bf16", "shape": [64, 4096], "params": {"n": 64}}
+    [zeroed] = blemished("zero.y", case, "--checks=core", above=1e9, code=1)
+    [finding] = zeroed["findings"]
+    assert finding["elements"] == 1
+    assert "narrow" not in finding["traits"]["meets"] and "advice" not in finding
+
+
 def test_a_tiny_element_is_not_lost_among_honest_errors(blemished):
     """TF32's errors in the other rows are far larger than the whole of this one."""
     row = 400 * 5 // 8
