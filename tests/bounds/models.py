@@ -104,6 +104,13 @@ def flash_attention(q, k, v):
     return rounded_to(powers, q) @ v.float() / powers.sum(-1, keepdim=True)
 
 
+def decode_by_heads(q, k, v):
+    y = torch.zeros_like(q)
+    for h in range(len(q)):
+        y[h] = ((q[h].float() @ k.float().T) * 0.125).softmax(-1) @ v.float()
+    return y
+
+
 def route(logits, k=4, skip=0, normalise=True):
     weights, experts = logits.softmax(-1).topk(k + skip, -1)
     keep = [*range(k - 1), k - 1 + skip]
@@ -237,6 +244,12 @@ MODELS = {
         lambda d: tuple(d(d.rows // 16, 2, 48, 32) for _ in range(3)),
         {"scale": lambda q, k, v: plain_attention(q, k, v, 1.05)},
         {"library": lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True)},
+    ),
+    "decode_by_heads": Model(
+        decode_by_heads,
+        lambda d: (d.data(2 * d.rows, 64), d.data(20, 64), d.data(20, 64)),
+        {"too_large": lambda *a: decode_by_heads(*a) * 1.03},
+        {"at_once": lambda q, k, v: (q @ k.T * 0.125).softmax(-1) @ v},
     ),
     "relu_mlp": Model(
         lambda x, a, b: F.relu(x @ a + 0.1) @ b,

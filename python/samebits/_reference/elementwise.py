@@ -117,7 +117,8 @@ def divide(a: Quantity, b: Quantity) -> Quantity:
     right = _through(b, b.as_operand(result.step), inverse, lambda x: 1 / x, has_pole=True)
     if result.step is not None and arrays.size(inverse.value) < arrays.size(result.value):
         # The kernel may multiply by the reciprocal, which is one more step.
-        right += Errors(steps=errors.rounding(inverse.finite.size, result.step))
+        own = errors.rounding(inverse.finite.size, result.step)
+        right += Errors(steps=own if b.number is None else replace(own, repeats=1.0))
     right = right.each(lambda error: error.for_size(arrays.size(result.value)))
     left = _scaled_terms(a, b, result)
     inherited = left.times(inverse.finite) + right.times(a.finite)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -56,6 +57,7 @@ class Error:
     # The roundings that `own` comes from. Errors with one in common are not independent.
     sources: frozenset[object] = frozenset()
     repeats: float = 0.0  # the chance that two elements have the same `own` error
+    rows: float = math.inf  # after a product: how many rows of its operand `own` comes from
 
     def times(self, slope: Slope) -> Error:
         return Error(
@@ -65,6 +67,7 @@ class Error:
             None if self.jump is None else self.jump * slope.size,
             self.sources,
             self.repeats,
+            self.rows,
         )
 
     def negated(self) -> Error:
@@ -131,6 +134,7 @@ def plus(a: Error | None, b: Error | None) -> Error | None:
         add(a.jump, b.jump),
         a.sources | b.sources,
         max(a.repeats, b.repeats),
+        min(a.rows, b.rows),
     )
 
 
@@ -155,7 +159,7 @@ def repeats_in(values: Array, to: Format) -> float:
 
 def chance_of_a_pair(drawn: Sequence[float]) -> float:
     pairs = sum(count * (count - 1) for count in collections.Counter(drawn).values())
-    return pairs / (len(drawn) * (len(drawn) - 1)) if len(drawn) > 1 else 1.0
+    return pairs / (len(drawn) * (len(drawn) - 1)) if len(drawn) > 1 else 0.0
 
 
 def rounding(size: Array, to: Format) -> Error:
@@ -182,6 +186,31 @@ def move_arrays(
     return arrays.compact(move(*map(arrays.spread, whole, shapes)))
 
 
+def _side_by_side(errors: Sequence[Error | None]) -> dict[object, list[Shared | None]]:
+    """For each shared error of a step that joins its operands, that error in each of them.
+
+    Errors that only one operand has never meet in an element. So if there are too many, they
+    are packed together, and rows that a loop writes end up as if one step had made them all.
+    """
+    held = [error.shared if error else {} for error in errors]
+    uses = collections.Counter(key for shared in held for key in shared)
+    if len(uses) <= MOST_SHARED:
+        return {key: [shared.get(key) for shared in held] for key in uses}
+    found = {key: [shared.get(key) for shared in held] for key, count in uses.items() if count > 1}
+    for keys in itertools.zip_longest(*([k for k in shared if uses[k] == 1] for shared in held)):
+        parts: list[Shared | None] = []
+        count = 0
+        for shared, key in zip(held, keys):
+            part = shared.get(key)
+            if part is not None and count > 0:
+                part = replace(part, index=part.index + count, count=part.count + count)
+            parts.append(part)
+            count = part.count if part else count
+        used = [key for key in keys if key is not None]
+        found[used[0] if len(used) == 1 else object()] = parts
+    return found
+
+
 def moved(
     move: Callable[..., Array], errors: Sequence[Error | None], shapes: Sequence[Shape]
 ) -> Error | None:
@@ -189,12 +218,13 @@ def moved(
     if not given:
         return None
     shared = {}
-    for key, source in {k: s for error in given for k, s in error.shared.items()}.items():
-        parts = [error.shared.get(key) if error else None for error in errors]
-        shared[key] = replace(
-            source,
-            deviation=move_arrays(move, [part and part.deviation for part in parts], shapes),
-            index=move_arrays(move, [part and part.index for part in parts], shapes, -1),
+    for key, parts in _side_by_side(errors).items():
+        present = [part for part in parts if part is not None]
+        shared[key] = Shared(
+            move_arrays(move, [part and part.deviation for part in parts], shapes),
+            move_arrays(move, [part and part.index for part in parts], shapes, -1),
+            max(part.count for part in present),
+            max(part.repeats for part in present),
         )
     return Error(
         move_arrays(move, [error and error.worst for error in errors], shapes),
@@ -203,4 +233,5 @@ def moved(
         move_arrays(move, [error and error.jump for error in errors], shapes),
         frozenset().union(*(error.sources for error in given)),
         max(error.repeats for error in given),
+        sum(error.rows for error in given),
     )

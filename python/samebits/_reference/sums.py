@@ -101,7 +101,7 @@ def _summed(error: Error, weights: Weights, alike: Array) -> Error:
         largest = weights.fourth_powers(error.jump**4) ** 0.25
         few = 3 * largest if own is None else xp.maximum(largest, 3 * largest - 4 * own**0.5)
         jump = xp.fmin(weights.sizes(error.jump), few)
-    return Error(worst, own, shared, jump, frozenset([object()]), error.repeats)
+    return Error(worst, own, shared, jump, frozenset([object()]), error.repeats, error.rows)
 
 
 @dataclass
@@ -266,15 +266,14 @@ def product_of(
     return finish(result, inherited, elementwise.BASIC * count * result.finite.size)
 
 
-def _overlap(weights: Weights, count: float) -> float:
-    """The chance that two results of a product have the same error from one operand. They do if
-    the other operand has a mean, and come close if they are of one row."""
+def _overlap(weights: Weights) -> float:
+    """The chance that two results of a product have the same error from one operand, as they do
+    if the other operand has a mean."""
     assert weights.other is not None
     other = weights.other.finite
     square = float(other.square.mean())
     uncentred = float(other.signed.mean()) ** 2 / square if 0 < square < math.inf else 0.0
-    rows = max(arrays.size(weights.operand.value) / count, 1)
-    return max(uncentred if uncentred > 0.05 else 0.0, 1 / (4 * rows))
+    return uncentred if uncentred > 0.05 else 0.0
 
 
 def _from_operand(weights: Weights, result: Quantity, terms: Terms, count: float) -> Errors:
@@ -289,7 +288,8 @@ def _from_operand(weights: Weights, result: Quantity, terms: Terms, count: float
 
     def summed(error: Error) -> Error:
         error = _summed(error.for_size(arrays.size(a.value)), weights, terms.alike)
-        return replace(error, repeats=max(error.repeats, _overlap(weights, count)))
+        rows = max(arrays.size(a.value) / count, 1)
+        return replace(error, repeats=max(error.repeats, _overlap(weights)), rows=rows)
 
     inherited, bound = None, given.arithmetic
     if bound is not None:

@@ -122,7 +122,8 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
                 worst = worst + (worst if error.jump is None else abs(worst - error.jump)) / 2
             worst = xp.fmin(worst, lean + 8 * scatter)
             parts["carried" if name == "carried" else "steps_worst"] = worst
-            repeats = max(repeats, error.repeats)
+            # The results of one row of a product count as a few independent errors.
+            repeats = max(repeats, error.repeats, 1 / (4 * error.rows))
     parts["ties"] = given.steps and given.steps.jump
     bound = add(add(given.arithmetic, parts.get("carried")), parts.get("steps_worst"))
     unknown = None if bound is None else ~xp.isfinite(bound) & xp.isfinite(q.value)
