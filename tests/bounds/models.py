@@ -251,6 +251,11 @@ MODELS = {
         {"too_large": lambda *a: decode_by_heads(*a) * 1.03},
         {"at_once": lambda q, k, v: (q @ k.T * 0.125).softmax(-1) @ v},
     ),
+    "short_attention": Model(
+        plain_attention,
+        lambda d: tuple(d.data(2 * d.rows, 3, 64) for _ in range(3)),
+        {"too_large": lambda *a: plain_attention(*a) * 1.03},
+    ),
     "relu_mlp": Model(
         lambda x, a, b: F.relu(x @ a + 0.1) @ b,
         lambda d: (d(d.rows, 64), d(64, 128, scale=0.125), d(128, 64, scale=0.1)),

@@ -152,7 +152,9 @@ def repeats_in(values: Array, to: Format) -> float:
     """About the chance that two of the values have the same rounding error. They do if they are
     much closer together than the format's are."""
     bins = 8 / to.roundoff
-    drawn = [round(math.log(x) * bins / 2) for x in arrays.sample(values) if 0 < x < math.inf]
+    # A power of two, such as the 1 in each row of a softmax, is not rounded.
+    inexact = (x for x in arrays.sample(values) if 0 < x < math.inf and math.frexp(x)[0] != 0.5)
+    drawn = [round(math.log(x) * bins / 2) for x in inexact]
     repeats = min(1.0, 4 * chance_of_a_pair(drawn))
     return repeats if repeats > 1 / 64 else 0.0
 
