@@ -1,4 +1,5 @@
 # What `samebits watch` loads into the user's program.
+subdir('cuda')
 subdir('digest')
 install_subdir(
   'python',

@@ -1,6 +1,7 @@
 #include "harness/watch/records.h"
 
 #include "harness/result/report.h"
+#include "harness/watch/kernel_records.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -13,6 +14,7 @@ typedef struct {
     cJSON *head;
     sb_watch_process *process; /* NULL until the file's "process" record */
     bool holds_digests;        /* some were on a GPU, and have not been written since */
+    sb_kernel_reader kernels;
 } reader;
 
 char *sb_make_record_folder(sb_message *why) {
@@ -129,7 +131,7 @@ static bool take(reader *r, const cJSON *record) {
             return true;
         }
     }
-    return false;
+    return sb_take_kernel_record(&r->kernels, r->watch, record);
 }
 
 static void read_file(reader *r, FILE *file) {
@@ -147,6 +149,7 @@ static void read_file(reader *r, FILE *file) {
         cJSON_Delete(record);
     }
     free(line);
+    sb_finish_kernel_records(&r->kernels, r->watch);
     if (r->holds_digests) {
         sb_strings_add(&r->process->lacking, "it ended before its digests were read from the GPU");
     }

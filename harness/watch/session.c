@@ -1,6 +1,7 @@
 #include "harness/watch/session.h"
 
 #include "harness/base/paths.h"
+#include "harness/result/report.h"
 #include "harness/supervisor/session.h"
 #include "harness/watch/program.h"
 #include "harness/watch/records.h"
@@ -9,6 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 enum { USUAL_REPEATS = 10, USUAL_REPLAY_SECONDS = 5 };
 
@@ -56,6 +58,26 @@ static void pass_settings(const sb_settings *settings, const sb_watch *watch, co
     set_variable("SAMEBITS_WATCH_START", sb_format("%.6f", sb_now()));
 }
 
+/* The driver loads the one library that this variable names, as a profiler may have asked it to. */
+static void load_into_cuda(sb_watch *watch, cJSON *incomplete) {
+    const char *taken = getenv("CUDA_INJECTION64_PATH");
+    char *library = sb_module_path("watch/cuda", "watch_cuda.so");
+    if (taken != NULL && taken[0] != 0 && strcmp(basename(taken), "watch_cuda.so") != 0) {
+        sb_remark(incomplete,
+                  "a profiler is already attached (CUDA_INJECTION64_PATH is %s), so no kernel was "
+                  "replayed. Run the program without the profiler",
+                  taken);
+        free(library);
+        library = NULL;
+    } else if (library != NULL) {
+        set_variable("CUDA_INJECTION64_PATH", sb_strdup(library));
+    } else if (access("/dev/nvidiactl", F_OK) == 0) {
+        sb_watch_add_gap(watch, "any CUDA kernel, since samebits was built without CUPTI's headers",
+                         1, true);
+    }
+    set_variable("SAMEBITS_WATCH_CUDA", library);
+}
+
 static sb_watch *new_watch(const sb_settings *settings) {
     sb_watch *watch = sb_schema_new(&sb_watch_schema);
     const cJSON *word;
@@ -72,6 +94,7 @@ static sb_exit run(const sb_settings *settings, const char *folder, sb_watch *wa
     if (!settings->no_ops && !load_into_python(settings, why)) {
         return SB_EXIT_INCOMPLETE;
     }
+    load_into_cuda(watch, sb_get(head, "incomplete"));
     pass_settings(settings, watch, folder);
     double start = sb_now();
     int status = 0;

@@ -13,7 +13,7 @@ static int slice_of(int64_t microseconds, double seconds) {
 
 static void add_point(cJSON *points, int slice, int64_t count, const sb_watch_site *site) {
     sb_text text = {0};
-    sb_text_add(&text, "%s, ", site->op);
+    sb_text_add(&text, "%s, ", sb_given(site->op) ? site->op : "a kernel");
     sb_text_add_site(&text, site);
     cJSON *point = sb_append_object(points);
     sb_set_int(point, "slice", slice);
@@ -37,8 +37,29 @@ static void add_calls(cJSON *points, const sb_watch_process *process, double sec
     }
 }
 
+/* The launches that were replayed, in all processes. */
+static void add_kernel_lane(cJSON *lane, const sb_watch_kernels *kernels, double seconds) {
+    sb_set_string(lane, "name", "CUDA launches");
+    int64_t counts[SLICES] = {0};
+    SB_EACH(int64_t, at, kernels->replayed_at) {
+        counts[slice_of(at, seconds)]++;
+    }
+    cJSON *points = sb_array_at(lane, "calls"), *marks = sb_array_at(lane, "findings");
+    for (int slice = 0; slice < SLICES; slice++) {
+        if (counts[slice] > 0) {
+            cJSON *point = sb_append_object(points);
+            sb_set_int(point, "slice", slice);
+            sb_set_int(point, "count", counts[slice]);
+            sb_set_string(point, "text", "a launch that was replayed");
+        }
+    }
+    SB_EACH(const sb_varying_kernel *, finding, kernels->findings) {
+        add_point(marks, slice_of(finding->at, seconds), 1, &finding->site);
+    }
+}
+
 void sb_add_timeline(cJSON *sections, const sb_watch *watch, double seconds) {
-    if (watch->processes.count == 0 || !(seconds > 0)) {
+    if ((watch->processes.count == 0 && watch->kernels.examined == 0) || !(seconds > 0)) {
         return;
     }
     cJSON *timeline = sb_object_at(sb_add_section(sections, "Timeline"), "timeline");
@@ -55,5 +76,8 @@ void sb_add_timeline(cJSON *sections, const sb_watch *watch, double seconds) {
                 add_point(marks, slice_of(finding->at, seconds), 1, &finding->form.site);
             }
         }
+    }
+    if (watch->kernels.examined > 0) {
+        add_kernel_lane(sb_append_object(sb_array_at(timeline, "lanes")), &watch->kernels, seconds);
     }
 }

@@ -8,16 +8,6 @@
 
 enum { MOST_LISTED = 6, LONGEST_ITEM = 160 };
 
-void sb_add_view_row(cJSON *view, const char *op, const char *kernel, const char *name,
-                     const char *status, const char *message) {
-    cJSON *row = sb_append_object(sb_array_at(view, "rows"));
-    sb_set_string(row, "op", op);
-    sb_set_string(row, "kernel", kernel);
-    sb_set_string(row, "case", name);
-    sb_set_string(row, "status", status);
-    sb_set_string(row, "message", message);
-}
-
 void sb_text_add_some(sb_text *text, const sb_strings *items, const char *joint) {
     for (size_t i = 0; i < items->count && i < MOST_LISTED; i++) {
         char *shown = sb_visible(items->items[i], false, LONGEST_ITEM);
@@ -135,6 +125,7 @@ cJSON *sb_watch_view(const sb_watch *watch, const cJSON *head) {
         add_finding(view, finding, watch->processes.count > 1);
     }
     add_steady_ops(view, watch);
+    sb_add_kernel_view(view, watch);
     add_gaps(sections, watch);
     return view;
 }

@@ -7,7 +7,8 @@
 /* The caller frees it. */
 cJSON *sb_watch_view(const sb_watch *watch, const cJSON *head);
 
-/* Adds a row, for JUnit, Markdown and the page. `kernel` is a device, or "LIBRARY/KERNEL". */
+/* view_row.c: adds a row, for JUnit, Markdown and the page. `kernel` is a device, or
+ * "LIBRARY/KERNEL". */
 void sb_add_view_row(cJSON *view, const char *op, const char *kernel, const char *name,
                      const char *status, const char *message);
 
@@ -15,6 +16,9 @@ void sb_add_view_row(cJSON *view, const char *op, const char *kernel, const char
 void sb_text_add_some(sb_text *text, const sb_strings *items, const char *joint);
 /* Adds lines that give a form's site, tensors and kernels, each after a newline and `indent`. */
 void sb_text_add_form(sb_text *text, const sb_call_form *form, const char *indent);
+
+/* kernel_view.c: adds the sections and rows of replayed kernels, and their part of the headline. */
+void sb_add_kernel_view(cJSON *view, const sb_watch *watch);
 
 /* timeline.c: adds the section that shows when each process called its ops, if any did. */
 void sb_add_timeline(cJSON *sections, const sb_watch *watch, double seconds);

@@ -74,6 +74,7 @@ static const sb_member watch_members[] = {
     SB_MEMBER(sb_watch, examined, SB_AS_LIST, &sb_examined_op_schema, .always = true),
     SB_MEMBER(sb_watch, gaps, SB_AS_LIST, &sb_watch_gap_schema, .always = true),
     SB_MEMBER(sb_watch, processes, SB_AS_LIST, &sb_watch_process_schema, .always = true),
+    SB_MEMBER(sb_watch, kernels, SB_AS_OBJECT, &sb_watch_kernels_schema),
 };
 const sb_schema sb_watch_schema = SB_SCHEMA(sb_watch, watch_members);
 
@@ -121,7 +122,7 @@ sb_exit sb_judge_watch(const sb_watch *watch, cJSON *incomplete) {
     } else if (watch->exit_status != 0) {
         sb_remark(incomplete, "the program failed, with status %" PRId64, watch->exit_status);
     }
-    if (sb_watch_examined_calls(watch) == 0) {
+    if (sb_watch_examined_calls(watch) == 0 && watch->kernels.examined == 0) {
         sb_remark(incomplete, "nothing was examined: no PyTorch op or CUDA kernel was run again");
     }
     SB_EACH(const sb_watch_gap *, gap, watch->gaps) {
@@ -129,7 +130,8 @@ sb_exit sb_judge_watch(const sb_watch *watch, cJSON *incomplete) {
             sb_remark(incomplete, "not examined (%" PRId64 "): %s", gap->count, gap->reason);
         }
     }
-    return watch->findings.count > 0            ? SB_EXIT_FINDING
-           : cJSON_GetArraySize(incomplete) > 0 ? SB_EXIT_INCOMPLETE
-                                                : SB_EXIT_OK;
+    sb_add_undecided_kernels(&watch->kernels, incomplete);
+    return watch->findings.count + watch->kernels.findings.count > 0 ? SB_EXIT_FINDING
+           : cJSON_GetArraySize(incomplete) > 0                      ? SB_EXIT_INCOMPLETE
+                                                                     : SB_EXIT_OK;
 }

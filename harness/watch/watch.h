@@ -2,7 +2,7 @@
 #ifndef SB_WATCH_WATCH_H
 #define SB_WATCH_WATCH_H
 
-#include "harness/watch/site.h"
+#include "harness/watch/kernels.h"
 
 /* What the calls of one op, from one line, on tensors of the same layouts have in common. */
 typedef struct {
@@ -73,6 +73,7 @@ typedef struct {
     SB_LIST(sb_examined_op *) examined;
     SB_LIST(sb_watch_gap *) gaps;
     SB_LIST(sb_watch_process *) processes;
+    sb_watch_kernels kernels;
 } sb_watch;
 
 extern const sb_schema sb_watch_schema, sb_call_form_schema, sb_watch_call_schema,

@@ -176,6 +176,6 @@ function timelinePlot({ seconds, slices, lanes }) {
   });
   const ticks = [0, 1, 2, 3, 4, 5].map((n) => (n * slices) / 5)
     .map((slice) => label(LEFT + slice * SLICE, bottom + 16, "middle", timeOf(slice)));
-  return figure("Bars count the calls that have digests. A cross is where an op first varied. Point at either for its line.",
+  return figure("Bars count the calls that have digests, or the launches that were replayed. A cross is where an op or a kernel first varied. Point at either for its line.",
     picture(width, bottom + 22, "each process's calls over time", drawn, ticks));
 }
