@@ -219,11 +219,12 @@ def test_what_cannot_be_restored_is_not_replayed(watch):
         "on_shared": "it uses memory that is shared with another process or API",
         "on_unseen": "it uses memory whose allocation was not seen",
         "on_ordinary": "it is given host memory that is neither pinned nor managed",
+        "to_stack": "it is given host memory that is neither pinned nor managed",
         "to_shared": "it uses memory that is shared with another process or API",
         "to_pinned": "memory that the host can write was changing",
     }
-    assert outcome.kernels["examined"] == 1
-    assert sorted(gap["count"] for gap in outcome.report["watch"]["gaps"]) == [1, 1, 1, 1, 2]
+    assert outcome.kernels["examined"] == 2
+    assert sorted(gap["count"] for gap in outcome.report["watch"]["gaps"]) == [1, 1, 1, 2, 2]
 
 
 def test_a_modules_variables_are_restored_and_nothing_prints_twice(watch):

@@ -307,7 +307,7 @@ static void waiting(void) {
     show(out);
 }
 
-/* Each launch but the last changes what a replay could not put back. */
+/* Most of these launches change what a replay could not put back. */
 static void unrestorable(void) {
     CUdeviceptr in = buffer(), shared = buffer(), pinned = buffer_by("pinned"), out = buffer();
     CUdeviceptr unseen = (CUdeviceptr)mock_hidden_memory(BYTES);
@@ -318,6 +318,10 @@ static void unrestorable(void) {
     static uint32_t ordinary[WORDS];
     LAUNCH_ON(NULL, mock_function(module, "on_ordinary", accumulates), in, (CUdeviceptr)ordinary);
     show((CUdeviceptr)ordinary);
+    uint32_t local[WORDS] = {0};
+    LAUNCH_ON(NULL, mock_function(module, "to_stack", accumulates), in, (CUdeviceptr)local);
+    LAUNCH_ON(NULL, mock_function(module, "from_stack", accumulates), (CUdeviceptr)local, out);
+    show((CUdeviceptr)local);
     const CUdeviceptr targets[] = {shared, pinned};
     for (size_t i = 0; i < COUNT(targets); i++) {
         must(cuCtxSynchronize());

@@ -1,27 +1,12 @@
 #include "watch/cuda/examine.h"
 #include "watch/cuda/output.h"
-
-#include <sys/uio.h>
-#include <unistd.h>
+#include "watch/cuda/pageable.h"
 
 address_list surfaces;
 
-static bool is_ordinary_host_memory(uint64_t address) {
-    char byte;
-    block described;
-    return address != 0 && memory_at(address) == NULL &&
-           process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1,
-                            &(struct iovec){as_pointer(address), 1}, 1, 0) == 1 &&
-           !memory_describe(address, &described);
-}
-
 skip_reason examine_obstacle(const gpu *g, const kernel *k, const launch *l) {
-    /* Only whole parameters count, since a struct's padding often holds a stale host address. */
-    for (size_t i = 0; i < k->parameters.count && g->reaches_all_memory; i++) {
-        span place = k->parameters.items[i];
-        if (place.bytes == 8 && is_ordinary_host_memory(launch_word(l, place.address))) {
-            return SKIP_PAGEABLE_MEMORY;
-        }
+    if (pageable_is_given(g, k, l)) {
+        return SKIP_PAGEABLE_MEMORY;
     }
     for (size_t i = 0; i < surfaces.count; i++) {
         if (launch_has_word(l, surfaces.items[i])) {
@@ -109,6 +94,9 @@ skip_reason examine_after(examination *e) {
     bool printed = stop_listening(e);
     if (reason != REPLAYABLE) {
         return reason == SKIP_BUSY ? SKIP_WAITS : reason;
+    }
+    if (pageable_changed()) {
+        return SKIP_PAGEABLE_MEMORY;
     }
     return printed ? SKIP_PRINTS : snapshot_save_outcome(&e->shot);
 }

@@ -4,6 +4,7 @@
 #include "watch/cuda/gate.h"
 #include "watch/cuda/graph.h"
 #include "watch/cuda/ops.h"
+#include "watch/cuda/pageable.h"
 
 /* The launch that this thread is in. */
 static _Thread_local struct {
@@ -39,6 +40,7 @@ static void leave(void) {
         schedule_spend(now() - current.start, current.due);
     }
     gate_open();
+    pageable_forget();
     launch_free(&current.launch);
     graph_plan_free(&current.plan);
     memset(&current, 0, sizeof current);

@@ -45,8 +45,8 @@ shared_module(
   files(
     'allocations.c', 'copies.c', 'driver.c', 'examine.c', 'follow.c', 'gate.c', 'gpu.c', 'graph.c',
     'graph_walk.c', 'inject.c', 'kernel.c', 'launch.c', 'launches.c', 'mask.c', 'memory.c', 'ops.c',
-    'output.c', 'python.c', 'record.c', 'replay.c', 'schedule.c', 'site.c', 'slots.c', 'snapshot.c',
-    'support.c', 'symbols.c',
+    'output.c', 'pageable.c', 'python.c', 'record.c', 'replay.c', 'schedule.c', 'site.c', 'slots.c',
+    'snapshot.c', 'support.c', 'symbols.c',
   ),
   dependencies: [cupti_headers, libdl, dependency('threads'), cc.find_library('stdc++')],
   link_args: ['-Wl,-z,defs', '-Wl,-z,nodelete'],
