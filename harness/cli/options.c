@@ -116,6 +116,12 @@ static const option options[] = {
      "each process's time for replaying later calls of a kind already seen (default 5)"},
     {"--digests", "N", SB_WATCH_OPTIONS, COUNT, FIELD(digests),
      "keep digests of each process's first N PyTorch calls (default 50000)", 0, 1000000},
+    {"--cases", "FILE.json", SB_WATCH_OPTIONS, OUTPUT, FIELD(watch_cases),
+     "write the distinct PyTorch calls as cases"},
+    {"--keep-tensors", NULL, SB_WATCH_OPTIONS, FLAG, FIELD(keep_tensors),
+     "with --cases: save the program's real inputs to each call that varies"},
+    {"--keep-call", "N", SB_WATCH_OPTIONS, COUNT, FIELD(keep_call),
+     "with --keep-tensors: also those of the call that a diff gave this number", 1, 1000000},
     {"--skip-op", "GLOB", SB_WATCH_OPTIONS, COMMA_LIST, FIELD(skipped_ops),
      "never run these PyTorch ops again, since they have side effects; repeatable"},
     {"--no-ops", NULL, SB_WATCH_OPTIONS, FLAG, FIELD(no_ops),
@@ -371,6 +377,12 @@ static bool options_agree(const sb_settings *settings, unsigned groups, sb_messa
     const char *conflict = NULL;
     if (cJSON_GetArraySize(settings->old_installs) > 0 && !(groups & SB_COMPARE_OPTIONS)) {
         conflict = "a library is given twice; `samebits compare` runs two installs";
+    } else if (settings->keep_call > 0 && !settings->keep_tensors) {
+        conflict = "--keep-call needs --keep-tensors";
+    } else if (settings->keep_tensors && settings->watch_cases == NULL) {
+        conflict = "--keep-tensors needs --cases";
+    } else if (settings->no_ops && settings->watch_cases != NULL) {
+        conflict = "--cases are made from PyTorch's ops, which --no-ops leaves unwatched";
     } else if (settings->resume && settings->journal == NULL) {
         conflict = "--resume needs the --journal of the run to go on with";
     } else if (settings->all_devices && (groups & SB_KERNEL_OPTIONS) &&

@@ -7,6 +7,8 @@
 #include "harness/watch/session.h"
 #include "harness/watch/view.h"
 
+#include <sys/stat.h>
+
 static sb_exit save_and_print(const sb_settings *settings, sb_report *report, FILE *out) {
     sb_outline outline;
     sb_outline_of(&outline, report);
@@ -23,6 +25,12 @@ static sb_exit save_and_print(const sb_settings *settings, sb_report *report, FI
 
 /* Standard output is the program's, so our own text goes to standard error. */
 sb_exit sb_watch_command(const sb_settings *settings) {
+    struct stat cases;
+    if (settings->watch_cases && stat(settings->watch_cases, &cases) == 0 &&
+        !S_ISREG(cases.st_mode)) {
+        sb_print_line(stderr, "samebits watch: --cases needs a plain file, as others go beside it");
+        return SB_EXIT_USAGE;
+    }
     sb_report report;
     sb_message why;
     sb_exit exit = sb_watch_program(settings, &report, &why);

@@ -50,10 +50,13 @@ typedef struct {
     const char *specimens;       /* selftest: the answer key */
     const char *out;             /* triage, compare: a folder */
     const char *cases_out;       /* import */
+    const char *watch_cases;     /* watch */
     double shrink_time;          /* triage; 0 for the default */
     double replay_time;          /* watch; 0 for the default */
     int64_t digests;             /* watch: how many calls get them */
     cJSON *skipped_ops;          /* watch */
+    int64_t keep_call;           /* watch: a call's number, from 1 */
+    bool keep_tensors;           /* watch */
     bool no_ops;                 /* watch */
 } sb_settings;
 

@@ -1,5 +1,6 @@
 harness_sources += files(
   'align.c',
+  'cases.c',
   'diff.c',
   'diff_view.c',
   'difference.c',

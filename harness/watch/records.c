@@ -11,6 +11,7 @@
 
 typedef struct {
     sb_watch *watch;
+    sb_case_lines *cases;
     cJSON *head;
     sb_watch_process *process; /* NULL until the file's "process" record */
     bool holds_digests;        /* some were on a GPU, and have not been written since */
@@ -112,16 +113,31 @@ static void take_holding(reader *r, const cJSON *record) {
     r->holds_digests = sb_get_flag(record, "digests");
 }
 
+static void take_case(reader *r, const cJSON *record) {
+    sb_read_case_record(r->cases, record);
+}
+
+static void take_coverage(reader *r, const cJSON *record) {
+    sb_read_coverage_record(&r->watch->cases, record);
+}
+
 static const struct {
     const char *name;
     void (*take)(reader *r, const cJSON *record);
     bool needs_process;
 } kinds[] = {
-    {"call", take_call, true},       {"form", take_form, true},
-    {"finding", take_finding, true}, {"examined", take_examined, true},
-    {"lacking", take_lacking, true}, {"holding", take_holding, true},
-    {"process", take_process},       {"gap", take_gap},
-    {"error", take_error},           {"environment", take_environment},
+    {"call", take_call, true},
+    {"form", take_form, true},
+    {"finding", take_finding, true},
+    {"examined", take_examined, true},
+    {"lacking", take_lacking, true},
+    {"holding", take_holding, true},
+    {"case", take_case},
+    {"coverage", take_coverage},
+    {"process", take_process},
+    {"gap", take_gap},
+    {"error", take_error},
+    {"environment", take_environment},
 };
 
 static bool take(reader *r, const cJSON *record) {
@@ -160,11 +176,11 @@ static int is_record_file(const struct dirent *entry) {
 }
 
 /* Names begin with the process's id, so this order is nearly that in which they started. */
-void sb_read_watch_records(const char *folder, sb_watch *watch, cJSON *head) {
+void sb_read_watch_records(const char *folder, sb_watch *watch, sb_case_lines *cases, cJSON *head) {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_record_file, versionsort);
     for (int i = 0; i < count; i++) {
-        reader r = {watch, head};
+        reader r = {watch, cases, head};
         char *path = sb_format("%s/%s", folder, entries[i]->d_name);
         FILE *file = fopen(path, "re");
         if (file != NULL) {

@@ -9,8 +9,8 @@
 char *sb_make_record_folder(sb_message *why);
 void sb_remove_record_folder(const char *folder);
 
-/* Reads every process's records into the watch, and into the head's "environment" and
+/* Reads every process's records into the watch, the cases, and into the head's "environment" and
  * "incomplete". */
-void sb_read_watch_records(const char *folder, sb_watch *watch, cJSON *head);
+void sb_read_watch_records(const char *folder, sb_watch *watch, sb_case_lines *cases, cJSON *head);
 
 #endif

@@ -55,6 +55,10 @@ static void pass_settings(const sb_settings *settings, const sb_watch *watch, co
     set_variable("SAMEBITS_WATCH_DIR", sb_strdup(folder));
     set_variable("SAMEBITS_WATCH_REPEATS", sb_format("%" PRId64, watch->repeats));
     set_variable("SAMEBITS_WATCH_SECONDS", sb_format("%g", seconds));
+    set_variable("SAMEBITS_WATCH_CASES", settings->watch_cases ? sb_strdup("1") : NULL);
+    set_variable("SAMEBITS_WATCH_TENSORS",
+                 settings->keep_tensors ? sb_tensor_folder(settings->watch_cases) : NULL);
+    set_variable("SAMEBITS_WATCH_KEEP_CALL", sb_format("%" PRId64, settings->keep_call));
     set_variable("SAMEBITS_WATCH_START", sb_format("%.6f", sb_now()));
 }
 
@@ -89,6 +93,16 @@ static sb_watch *new_watch(const sb_settings *settings) {
     return watch;
 }
 
+static void save_cases(const sb_case_lines *cases, const char *path, sb_watch *watch, cJSON *head) {
+    sb_message why;
+    if (path != NULL && sb_write_cases(cases, path, &why)) {
+        sb_assign(&watch->cases.file, path);
+        watch->cases.count = (int64_t)cases->cases.count;
+    } else if (path != NULL) {
+        sb_append_string(sb_get(head, "incomplete"), why.text);
+    }
+}
+
 static sb_exit run(const sb_settings *settings, const char *folder, sb_watch *watch, cJSON *head,
                    sb_message *why) {
     if (!settings->no_ops && !load_into_python(settings, why)) {
@@ -104,7 +118,10 @@ static sb_exit run(const sb_settings *settings, const char *folder, sb_watch *wa
     sb_set_measure(head, "seconds", sb_now() - start);
     watch->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     watch->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-    sb_read_watch_records(folder, watch, head);
+    sb_case_lines cases = {0};
+    sb_read_watch_records(folder, watch, &cases, head);
+    save_cases(&cases, settings->watch_cases, watch, head);
+    sb_case_lines_free(&cases);
     sb_set_int(head, "exit", sb_judge_watch(watch, sb_get(head, "incomplete")));
     sb_set(head, "watch", sb_schema_write(&sb_watch_schema, watch));
     return SB_EXIT_OK;

@@ -126,6 +126,7 @@ cJSON *sb_watch_view(const sb_watch *watch, const cJSON *head) {
     }
     add_steady_ops(view, watch);
     sb_add_kernel_view(view, watch);
+    sb_add_case_coverage(sections, &watch->cases);
     add_gaps(sections, watch);
     return view;
 }

@@ -73,6 +73,7 @@ static const sb_member watch_members[] = {
     SB_MEMBER(sb_watch, findings, SB_AS_LIST, &sb_op_finding_schema, .always = true),
     SB_MEMBER(sb_watch, examined, SB_AS_LIST, &sb_examined_op_schema, .always = true),
     SB_MEMBER(sb_watch, gaps, SB_AS_LIST, &sb_watch_gap_schema, .always = true),
+    SB_MEMBER(sb_watch, cases, SB_AS_OBJECT, &sb_case_coverage_schema),
     SB_MEMBER(sb_watch, processes, SB_AS_LIST, &sb_watch_process_schema, .always = true),
     SB_MEMBER(sb_watch, kernels, SB_AS_OBJECT, &sb_watch_kernels_schema),
 };

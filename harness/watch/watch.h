@@ -2,6 +2,7 @@
 #ifndef SB_WATCH_WATCH_H
 #define SB_WATCH_WATCH_H
 
+#include "harness/watch/cases.h"
 #include "harness/watch/kernels.h"
 
 /* What the calls of one op, from one line, on tensors of the same layouts have in common. */
@@ -72,6 +73,7 @@ typedef struct {
     SB_LIST(sb_op_finding *) findings;
     SB_LIST(sb_examined_op *) examined;
     SB_LIST(sb_watch_gap *) gaps;
+    sb_case_coverage cases;
     SB_LIST(sb_watch_process *) processes;
     sb_watch_kernels kernels;
 } sb_watch;

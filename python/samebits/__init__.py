@@ -11,6 +11,7 @@ __all__ = [
     "Op",
     "Result",
     "Tensor",
+    "aten_op",
     "check",
     "define_op",
     "get_include",
@@ -19,6 +20,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ._check import Failure, Incomplete, Result, check
+    from ._op.aten import aten_op
     from ._op.definition import Op, define_op, op
     from ._op.tensors import Tensor
 else:
@@ -27,6 +29,7 @@ else:
         **dict.fromkeys(["Failure", "Incomplete", "Result", "check"], "._check"),
         **dict.fromkeys(["Op", "define_op", "op"], "._op.definition"),
         "Tensor": "._op.tensors",
+        "aten_op": "._op.aten",
     }
 
     def __getattr__(name):

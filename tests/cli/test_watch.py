@@ -99,10 +99,24 @@ def test_a_pytorch_that_cannot_be_watched_is_still_imported(sb):
         ([], "usage"),
         (["--", "./absent"], "cannot run ./absent"),
         (["--repeat=1", "true"], "from 2"),
+        (["--keep-tensors", "true"], "needs --cases"),
+        (["--cases=/dev/null", "true"], "needs a plain file"),
     ],
 )
 def test_bad_usage(sb, args, words):
     assert words in sb("watch", *args, code=2).err
+
+
+def test_cases_are_written_once_each_and_none_is_incomplete(sb):
+    text = '{"op": "softmax", "shape": [3]}'
+    case = {"record": "case", "name": "one", "case": text, "definition": ""}
+    coverage = {"record": "coverage", "covered": 1, "missed": {"aten.rand": 2}}
+    records = [EXAMINED, case, case, coverage, coverage]
+    outcome = sb("watch", "--cases=calls.json", *recording(sb, records), code=0)
+    assert "cover 33.3% of the 6 calls" in outcome.err
+    assert json.loads((sb.folder / "calls.json").read_text())["cases"] == [json.loads(text)]
+    outcome = sb("watch", "--cases=none.json", *recording(sb, [EXAMINED]), code=3)
+    assert "none.json was not written" in outcome.err and not list(sb.folder.glob("none*"))
 
 
 def test_the_renderings_hold_the_finding_as_text(sb):

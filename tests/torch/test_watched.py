@@ -141,8 +141,39 @@ def test_a_diff_finds_each_thread_s_first_difference(diff):
     assert "FAIL: planted.jitter.default is the first op whose inputs agree" in diff.out
 
 
-def test_the_reports_follow_the_schema(runs, diff):
+@pytest.fixture(scope="module")
+def layers(sb):
+    options = "--repeat=2", "--cases=out/calls.json", "--keep-tensors", "--keep-call=2"
+    (sb.folder / "out").mkdir()
+    return sb.reporting("watch", *options, PYTHON, WATCHED / "layers.py", env=ENV, code=1)
+
+
+def test_the_calls_become_cases_that_the_pytorch_plugin_runs(sb, layers):
+    missed = {op["op"].split(".")[1] for op in layers.report["watch"]["cases"]["missed"]}
+    assert missed == {"linspace", "randn", "zeros", "ones"}
+    options = "--plugin=pytorch", "--kernel=*/default", "--checks=core", "--repeat=1", "--jobs=1"
+    outcome = sb.run(*options, "out/calls.json", env=ENV, code=0)
+    assert {result["status"] for result in outcome.results} == {"pass"}
+    ops = {re.sub("_[0-9a-f]{8}$", "", result["op"]) for result in outcome.results}
+    pools = [f"{kind}_pool" for kind in ("max", "avg", "adaptive_max", "adaptive_avg")]
+    both_ways = [*pools, "batch_norm", "layer_norm", "attention", "dropout", "softmax", "aten_silu"]
+    assert ops >= {op + ending for op in both_ways for ending in ("", "_backward")}
+    assert ops >= {"conv", "conv_backward_data", "conv_backward_filter", "matmul", "index_add"}
+    assert ops >= {"aten_embedding", "aten_foreach_addcmul", "aten_nll_loss_backward"}
+
+
+def test_real_tensors_are_kept_only_for_the_calls_that_were_asked_for(sb, layers):
+    cases = json.loads((sb.folder / "out/calls.json").read_text())["cases"]
+    named, varying = [case for case in cases if "inputs" in case]
+    assert named["op"].startswith("aten_sin_") and varying["op"].startswith("aten_cosh_")
+    file = sb.folder / "out" / varying["inputs"]["self"]["file"]
+    assert file.read_bytes().endswith(struct.pack("<4H", 0x3F00, 0x3F80, 0xC040, 0x4000))
+    assert varying["strides"] == {"self": [1, 2]}
+    assert file.stat().st_mode & 0o077 == 0 and len(list(file.parent.iterdir())) == 2
+
+
+def test_the_reports_follow_the_schema(runs, diff, layers):
     jsonschema = pytest.importorskip("jsonschema")
     schema = json.loads((ROOT / "reports/report.schema.json").read_text())
-    for outcome in (runs[0], diff):
+    for outcome in (runs[0], diff, layers):
         jsonschema.validate(outcome.report, schema)

@@ -89,6 +89,7 @@ def main():
     show("transforms", torch.vmap(torch.func.grad(lambda row: row.exp().sum()))(x))
     w = (torch.rand(7, 5) + 0.5).requires_grad_()
     show("products", *torch.autograd.grad(w.prod(1).sum() + w.cumprod(0).sum() + w.prod(), w))
+    show("zeros", *torch.autograd.grad((w.sgn() + w).sum(), w))
     try:
         x @ torch.ones(3)
     except RuntimeError as error:

@@ -66,6 +66,8 @@ def finish() -> None:
         return
     try:
         watcher.trace.finish()
+        if watcher.cases is not None:
+            watcher.cases.finish()
         note_unseen_kernels(watcher)
         watcher.records.write("environment", values=environment())
     except Exception as error:

@@ -76,12 +76,14 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
     def observe(self, op: Op, run: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """A fault of ours is recorded, and never reaches the program."""
         watcher = Mode.watcher
+        call = None
         try:
             changes_view = bool(op.written and args) and is_view(args[0])
             call = watcher.before(op, tracer.site(op.short, changes_view), args, kwargs)
+            if call is not None and watcher.cases is not None:
+                watcher.draft_cases(call, args, kwargs, self.thread)
         except Exception as error:
             watcher.fault(error)
-            call = None
         if call is None:
             return run(*args, **kwargs)
         if kernels.library is not None:
@@ -97,8 +99,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             watcher.after(call, returned, self.thread)
         except Exception as error:
             watcher.fault(error)
-        if op.has_wary_gradient:
-            self.wary = returned
+        if op.has_wary_gradient and torch.is_grad_enabled():
+            self.wary = returned if any(t.requires_grad for t in call.tensors) else None
         return returned
 
     def step_aside_for(self, node: Any) -> None:

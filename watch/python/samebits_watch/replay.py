@@ -113,7 +113,8 @@ class Replay:
             results.append(
                 (form.op.result_names[place], tensor.clone() if form.op.custom else tensor)
             )
-        return results
+        # One that stands for zeros has no memory to read.
+        return [(name, tensor) for name, tensor in results if not tensor._is_zerotensor()]
 
     def compare(self) -> Variation | None:
         first = self.run()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import weakref
+from collections import Counter
 from typing import Any, Optional
 
 from . import settings
@@ -22,6 +23,7 @@ class Trace:
         self.digests = Digests()
         self.room = settings.DIGESTS
         self.forms = 0
+        self.counts: Counter[str] = Counter()  # of calls, by thread
         # Calls wait here while any of their digests are on a GPU.
         self.waiting: list[Call] = []
         self.holding = False
@@ -64,6 +66,7 @@ class Trace:
         if self.room <= 0:
             return
         self.room -= 1
+        self.counts[thread] += 1
         self.waiting.append((form, thread, microseconds(), *digests, scalars, seed, blank))
         if not self.digests.used:
             self.write()

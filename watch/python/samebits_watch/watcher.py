@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from . import generators, kernels, settings
+from .cases import Cases, Draft
 from .forms import Form, Line, flatten
 from .layouts import Layout, Unsupported, layout_of
 from .ops import Op
@@ -32,21 +33,10 @@ def is_capturing() -> bool:
 class Call:
     """One call, between our work before it and our work after it."""
 
-    __slots__ = (
-        "failure",
-        "finding",
-        "form",
-        "inputs",
-        "scalars",
-        "states",
-        "tensors",
-        "traced",
-        "used",
-    )
-
     def __init__(self, form: Form, tensors: list[Any], scalars: list[Any]) -> None:
         self.form, self.tensors, self.scalars = form, tensors, scalars
-        self.traced = False
+        self.traced = self.is_captured = False
+        self.draft: Draft | None = None
         self.finding: dict[str, Any] | None = None
         self.failure: tuple[str, bool] | None = None  # of its replay, as a gap
         self.inputs: list[Any] | None = None  # digests, if the call may change its inputs
@@ -58,6 +48,7 @@ class Watcher:
     def __init__(self) -> None:
         self.records = Records()
         self.trace = Trace(self.records)
+        self.cases = Cases(self.records) if settings.WANTS_CASES else None
         self.lines: dict[tuple[Op, Site], Line] = {}
         self.forms: dict[tuple[Any, ...], Form] = {}
         self.threads: set[str] = set()
@@ -85,8 +76,11 @@ class Watcher:
         form = self.forms.get(tuple(key)) or self.new_form(tuple(key), args, kwargs)
         if form.is_meta:
             return None
+        if op.custom and any(t.numel() and not t.untyped_storage().nbytes() for t in tensors):
+            raise Unsupported("calls on tensors whose memory has been freed")
         call = Call(form, tensors, scalars)
         if (form.device == "cuda" or op.custom) and is_capturing():
+            call.is_captured = True
             self.records.lacking("it captured CUDA graphs")
             if not form.examined and not op.copies and kernels.library is None:
                 self.records.gap("calls made only while a CUDA graph was captured")
@@ -96,7 +90,7 @@ class Watcher:
             self.examine(call, args, kwargs)
         if self.trace.room > 0:
             self.begin_digests(call, args, kwargs)
-        elif self.trace.room == 0:
+        elif self.trace.room == 0 and not is_capturing():
             self.trace.finish()
             self.trace.room = -1
             self.records.lacking(
@@ -126,6 +120,13 @@ class Watcher:
         if first:
             self.records.gap(reason, hides)
         return False
+
+    def draft_cases(self, call: Call, args: Any, kwargs: dict[str, Any], thread: str) -> None:
+        named = call.traced and self.trace.counts[thread] + 1 == settings.KEPT_CALL
+        keep = bool(settings.TENSOR_FOLDER) and (named or call.finding is not None)
+        if self.cases is not None and (keep or call.form.calls == 1) and not call.is_captured:
+            with kernels.paused():
+                call.draft = self.cases.draft(call.form, args, kwargs, keep)
 
     def examine(self, call: Call, args: Any, kwargs: dict[str, Any]) -> None:
         form = call.form
@@ -212,6 +213,10 @@ class Watcher:
             self.records.gap(*call.failure)
         if call.traced:
             self.end_digests(call, results, layouts, thread)
+        if self.cases is not None:
+            if call.draft is not None:
+                self.cases.write(call.draft, returned, results[: len(form.written)])
+            self.cases.count(form)
 
     def end_digests(
         self, call: Call, results: list[Any], layouts: list[Layout], thread: str

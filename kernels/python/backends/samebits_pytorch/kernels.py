@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
+from samebits._op.aten import offer_kernels
 
 from .ops import OPS, OTHER_GRADIENTS, Forward, Named
 from .plans import prepare
@@ -41,24 +43,30 @@ def store(output: torch.Tensor, result: torch.Tensor, name: str) -> None:
     output.copy_(result)
 
 
+@contextlib.contextmanager
+def mode(deterministic: bool, on_gpu: bool, narrowed: bool = False) -> Iterator[None]:
+    set_deterministic(deterministic)
+    tf32 = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    if on_gpu:
+        allow_tf32(narrowed, narrowed)
+    try:
+        yield
+    except RuntimeError as error:
+        if "does not have a deterministic implementation" in str(error):
+            raise NotImplementedError(str(error).partition(", but you set")[0]) from None
+        if any(words in str(error) for words in REFUSALS):
+            raise NotImplementedError(str(error)) from None
+        raise
+    finally:  # other plugins share this PyTorch
+        set_deterministic(False)
+        if on_gpu:
+            allow_tf32(*tf32)
+
+
 def in_mode(kernel: Kernel, deterministic: bool, on_gpu: bool) -> Kernel:
     def run(tensors: Named, params: Named) -> None:
-        set_deterministic(deterministic)
-        tf32 = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
-        if on_gpu:
-            allow_tf32(*[params.get("math") == "tf32"] * 2)
-        try:
+        with mode(deterministic, on_gpu, params.get("math") == "tf32"):
             kernel(tensors, params)
-        except RuntimeError as error:
-            if "does not have a deterministic implementation" in str(error):
-                raise NotImplementedError(str(error).partition(", but you set")[0]) from None
-            if any(words in str(error) for words in REFUSALS):
-                raise NotImplementedError(str(error)) from None
-            raise
-        finally:  # other plugins share this PyTorch
-            set_deterministic(False)
-            if on_gpu:
-                allow_tf32(*tf32)
 
     return run
 
@@ -82,6 +90,9 @@ def members(device: str) -> Named:
             )
     for name, (forward, inputs) in OTHER_GRADIENTS.items():
         kernels[name] = functools.partial(run_backward, forward, inputs)
+
+    offer_kernels("default", functools.partial(mode, False, device == "cuda"))
+    offer_kernels("deterministic", functools.partial(mode, True, device == "cuda"))
 
     found: Named = {
         "ARRAYS": "torch",

@@ -35,6 +35,9 @@ NARROW_ON_CPU = {
 }
 NARROW_ON_CUDA = {*POOL_GRADIENTS, "batch_norm_backward", "index_add"}
 
+# The ATen ops that go to cuBLAS, among those of the cases that `samebits watch` writes.
+PRODUCTS = {"addbmm", "addmm", "addmv", "baddbmm", "linear", "matmul", "mv"}
+
 # cuDNN uses Winograd's method only for these, with no stride or dilation.
 WINOGRAD_FILTERS = ([3, 3], [5, 5])
 
@@ -77,6 +80,10 @@ def methods(op: str, dtype: str, params: dict[str, Any]) -> list[str]:
 
 
 def prepare(on_gpu: bool, plan: Any) -> None:
+    if plan.op.startswith("aten_"):
+        if on_gpu and plan.op.split("_")[1] in PRODUCTS:
+            plan.precision = methods("matmul", plan.dtype, {"math": "ieee"})
+        return
     shape = next(iter(plan.tensors.values())).shape
     narrow = plan.dtype in ("f16", "bf16")
     if plan.op.startswith(("conv", "batch_norm")) or "pool" in plan.op:
