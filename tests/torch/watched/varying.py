@@ -116,6 +116,7 @@ def main():
     child = multiprocessing.get_context("fork").Process(target=in_child)
     child.start()
     child.join()
+    sys.setswitchinterval(1e-6)  # so that the threads' records are interleaved
     threading.Thread(target=in_thread, name="in_thread").start()
     for part in (op_changed, op_replaced, same_by_other_ops, seed_changed, data_changed, unwritten):
         threading.Thread(target=part, args=(x,), name=part.__name__).start()

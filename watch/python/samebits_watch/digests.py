@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import threading
 from typing import Any
 
 import torch
@@ -33,6 +34,7 @@ def checked(code: int) -> int:
 class Digests:
     def __init__(self) -> None:
         self.library: Any = None
+        self.opening = threading.Lock()
         self.used: dict[int, int] = {}  # slots, by device
         self.tables: dict[int, Any] = {}
 
@@ -56,7 +58,9 @@ class Digests:
             with torch.cuda.device(device):
                 return self.queue(device, packed)
         if device not in self.used:
-            self.open(device)
+            with self.opening:
+                if device not in self.used:
+                    self.open(device)
         count = len(packed)
         if self.used[device] + count > SLOTS:
             raise Unavailable("the room for digests on the GPU ran out; raise --digests")

@@ -6,6 +6,7 @@ import fcntl
 import json
 import os
 import sys
+import threading
 import time
 from collections import Counter
 from typing import Any
@@ -33,6 +34,7 @@ class Records:
     def __init__(self) -> None:
         self.file: int | None = None
         self.failed = False
+        self.lock = threading.RLock()
         self.gaps: Counter[tuple[str, bool]] = Counter()
         self.lacks: set[str] = set()
 
@@ -53,7 +55,8 @@ class Records:
         if self.failed:
             return
         try:
-            file = self.open() if self.file is None else self.file
+            with self.lock:
+                file = self.open() if self.file is None else self.file
             data = text.encode(errors="replace")
             self.failed = os.write(file, data) < len(data)
         except OSError:

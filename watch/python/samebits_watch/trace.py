@@ -67,10 +67,12 @@ class Trace:
             return
         self.room -= 1
         self.counts[thread] += 1
-        self.waiting.append((form, thread, microseconds(), *digests, scalars, seed, blank))
+        call = form, thread, microseconds(), *digests, scalars, seed, blank
         if not self.digests.used:
-            self.write()
-        elif not self.holding:
+            self.write([call])
+            return
+        self.waiting.append(call)
+        if not self.holding:
             self.holding = True
             self.records.write("holding", digests=True)
 
@@ -95,9 +97,10 @@ class Trace:
         members += ',"blank":true' if blank else ""
         return f'{before}{{"record":"call","call":{{{members}}}}}\n'
 
-    def write(self) -> None:
-        calls, self.waiting = self.waiting, []
-        self.records.write_lines("".join(map(self.line_of, calls)))
+    def write(self, calls: list[Call]) -> None:
+        """Forms are known by their place in the file, so they are numbered as they are written."""
+        with self.records.lock:
+            self.records.write_lines("".join(map(self.line_of, calls)))
 
     def finish(self) -> None:
         """This is the one time that digests wait for a GPU."""
@@ -105,9 +108,10 @@ class Trace:
         if not self.holding:
             return
         self.holding = False
+        calls, self.waiting = self.waiting, []
         try:
             self.digests.read()
-            self.write()
+            self.write(calls)
         except Unavailable as error:
             self.records.lacking(str(error))
         self.records.write("holding", digests=False)
