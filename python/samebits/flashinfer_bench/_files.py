@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +52,7 @@ def member(holder: object, key: str, kind: type, default: Any = None) -> Any:
     """A member of a JSON object. Without a default, it has to be there."""
     value = holder.get(key) if isinstance(holder, dict) else None
     value = default if value is None else value
+    value = int(value) if kind is int and isinstance(value, float) and value.is_integer() else value
     if not isinstance(value, kind) or (kind is int and (isinstance(value, bool) or value < 0)):  # type: ignore[operator]
         kinds = {int: "a whole number from 0 up", str: "text", list: "a list", dict: "an object"}
         raise ValueError(f'"{key}" is missing, or is not {kinds[kind]}')
@@ -92,8 +94,19 @@ def read_text(file: Path) -> str:
 def parse(text: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
-        raise ValueError("it is not valid JSON") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError("it is not valid JSON") from error
+
+
+def pieces_of(text: str, by_line: bool) -> Iterator[tuple[int, str]]:
+    """Each JSON value's text, with its line. jq and editors spread a record over several lines."""
+    by_line = by_line and not re.match(r"\s*\[\s*\n", text)
+    starts = r"\n(?=\{)" if re.match(r"\s*\{\s*\n", text) else r"\n"
+    line = 1
+    for piece in re.split(starts, text) if by_line else [text]:
+        if piece.strip() or not by_line:
+            yield line, piece
+        line += piece.count("\n") + 1
 
 
 def records_in(file: Path, summary: Summary) -> Iterator[tuple[int, Json]]:
@@ -103,12 +116,11 @@ def records_in(file: Path, summary: Summary) -> Iterator[tuple[int, Json]]:
     except ValueError as error:
         summary.refuse(str(file), error)
         return
-    by_line = file.suffix.lower() == ".jsonl"
-    for line, piece in enumerate(text.split("\n") if by_line else [text], 1):
+    for line, piece in pieces_of(text, by_line=file.suffix.lower() == ".jsonl"):
         try:
-            value = parse(piece) if piece.strip() or not by_line else []
+            value = parse(piece)
         except ValueError as error:
-            summary.refuse(f"{file}:{line}" if by_line else str(file), error)
+            summary.refuse(f"{file}:{line + getattr(error.__cause__, 'lineno', 1) - 1}", error)
             continue
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict):
@@ -125,7 +137,12 @@ def owner_of(workload: Workload, name: object, sources: list[Source]) -> Source:
     found = [source for source in sources if source.content.get("name") == name]
     if not found:
         raise ValueError(f"the folder has no definition {name}")
-    return max(found, key=lambda source: len(os.path.commonpath([source.file, workload.file])))
+    shared = [len(Path(os.path.commonpath([s.file, workload.file])).parts) for s in found]
+    first, *others = (source for source, count in zip(found, shared) if count == max(shared))
+    for other in others:
+        if other.content != first.content:
+            raise ValueError(f"{first.file} and {other.file} both define {name}; remove one")
+    return first
 
 
 def find(root: Path, summary: Summary) -> list[Source]:
