@@ -1,5 +1,6 @@
 #include "harness/check/coverage.h"
 
+#include "harness/case/inputs.h"
 #include "harness/case/supplied.h"
 #include "harness/check/checks.h"
 
@@ -88,10 +89,42 @@ static bool rests_on_zeros(const sb_job *job) {
     return elements > 1;
 }
 
+static bool is_all_nan(const sb_truth *truth) {
+    int64_t nans = 0;
+    for (int64_t i = 0; (i = sb_next_known(truth, i, truth->count)) < truth->count; i++, nans++) {
+        if (!isnan(truth->value[i])) {
+            return false;
+        }
+    }
+    return nans > 0;
+}
+
+/* Random inputs may lie outside the domain of a user's reference, as negative ones do for a sum of
+ * logarithms. A wrong kernel then gives NaN too. Returns such an output's name, or NULL. */
+static const char *output_of_nans(const sb_job *job) {
+    const sb_case *c = &job->fixture->c;
+    if (!sb_is_user_op(c->spec.op) || c->supplied != NULL || job->truth == NULL || job->troubled ||
+        !sb_inputs_are_random(c)) {
+        return NULL;
+    }
+    for (int t = 0; t < c->spec.tensor_count && sb_element_count(&c->spec.tensors[t]) > 0; t++) {
+        if (is_all_nan(&job->truth->truth[t])) {
+            return c->spec.tensors[t].name;
+        }
+    }
+    return NULL;
+}
+
 void sb_refuse_empty_pass(sb_job *job) {
     const sb_undetermined *count = &job->result->undetermined;
+    const char *nans = output_of_nans(job);
     sb_message reason = {0};
-    if (count->of != 0 && count->elements == count->of) {
+    if (nans != NULL) {
+        sb_say(&reason, SB_OK,
+               "the reference gives only NaN for %s, so it cannot be judged; give it valid inputs, "
+               "with the case's \"inputs\", Tensor(positive=True) or `draw`",
+               nans);
+    } else if (count->of != 0 && count->elements == count->of) {
         sb_say(&reason, SB_OK,
                "on these inputs, overflow or rounding can make any value an honest one, so "
                "nothing can be judged");

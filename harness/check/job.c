@@ -256,7 +256,9 @@ static sb_status probe(sb_job *job, sb_message *why) {
 
 /* The extra runs are ordinary ones, so one that loses the GPU is the kernel's crash. */
 static sb_status profile(sb_job *job, sb_message *why) {
+    job->timing = true;
     sb_profile(job);
+    job->timing = false;
     return sb_context_wait(job->trial.ctx, why);
 }
 

@@ -56,6 +56,7 @@ struct sb_job {
     sb_activity activity;
     sb_check check; /* if it is an optional one */
     bool step_has_error;
+    bool timing;         /* its runs are not judged */
     double time_renewed; /* when --timeout last began to count */
 };
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 sb_exit sb_check_command(const sb_settings *settings) {
-    sb_session session = {.settings = settings};
+    sb_session session = {.settings = settings, .only_reads = true};
     sb_exit exit = sb_session_load(&session, "cases");
     for (size_t i = 0; exit == SB_EXIT_OK && settings->print && i < session.suite.count; i++) {
         puts(session.suite.entries[i].json);
@@ -41,7 +41,7 @@ static void list_kernels(const sb_session *session) {
 }
 
 sb_exit sb_list_command(const sb_settings *settings) {
-    sb_session session = {.settings = settings};
+    sb_session session = {.settings = settings, .only_reads = true};
     if (settings->list_ops) {
         sb_exit exit = sb_session_define_ops(&session);
         for (const sb_op *const *op = sb_ops(); exit == SB_EXIT_OK && *op != NULL; op++) {

@@ -17,6 +17,8 @@
  *   {"result": RESULT}       it has ended. "retire" says that the device is lost
  *   {"done": TEXT}           the request has ended. The text is empty, or says what could not run
  *   {"phase": {"text", "activity", "backend"}}   what to blame a crash on
+ *   {"reference": TEXT}      a user's reference runs, on a clock of its own, until the text is
+ * empty
  *   {"waiting": B}           stops and starts the job's clock
  *   {"alive": true}          sets that clock back to zero
  *   {"no_memory": TEXT}      the job under way, or else the next one, cannot have its memory

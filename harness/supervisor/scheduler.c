@@ -67,6 +67,7 @@ void sb_stop_worker(sb_worker *worker) {
 
 static void end_job(sb_worker *worker) {
     replace(&worker->kernel, NULL);
+    replace(&worker->reference, NULL);
     replace_json(&worker->phase, NULL);
     replace_json(&worker->plan, NULL);
 }
@@ -168,7 +169,8 @@ static sb_message describe_loss(const sb_worker_pool *pool, const sb_worker *wor
         sb_say(&what, SB_ERROR, "the worker did not answer within %g s (see --timeout)",
                time_limit(pool, worker));
     }
-    const char *phase = sb_get_string(worker->phase, "text");
+    const char *phase =
+        worker->reference ? worker->reference : sb_get_string(worker->phase, "text");
     sb_message how;
     sb_say(&how, SB_ERROR, "%s%s%s", what.text, phase[0] ? ", while " : "", phase);
     return how;
@@ -188,6 +190,15 @@ static sb_result *result_of_loss(const sb_worker *worker, sb_kind kind, const ch
     return result;
 }
 
+/* The reference would end every other job of the case too. What had been found still counts. */
+static void blame_reference(const sb_worker_pool *pool, sb_worker *worker, const sb_work *work,
+                            const char *how) {
+    if (worker->kernel != NULL && cJSON_GetArraySize(sb_get(worker->plan, "findings")) > 0) {
+        deliver(pool, worker, work, sb_schema_read(&sb_result_schema, worker->plan));
+    }
+    finish_request(worker, work, how);
+}
+
 void sb_handle_loss(sb_worker_pool *pool, sb_worker *worker, const sb_work *work, bool timed_out) {
     bool was_ready = worker->ready;
     int status = stop(worker, timed_out ? 0 : SB_PATIENCE);
@@ -197,6 +208,8 @@ void sb_handle_loss(sb_worker_pool *pool, sb_worker *worker, const sb_work *work
         pool->plugin_failed = ending == SB_END_CRASHED && activity_of(worker) == SB_LOADING_PLUGIN;
         pool->failed_builtin = sb_builtin_named(sb_get_string(worker->phase, "backend"));
         fail_to_start(pool, worker, how.text);
+    } else if (worker->reference != NULL && worker->request != NULL && ending == SB_END_CRASHED) {
+        blame_reference(pool, worker, work, how.text);
     } else if (worker->kernel != NULL && ending == SB_END_CRASHED) {
         deliver(pool, worker, work,
                 result_of_loss(worker, timed_out ? SB_TIMEOUT : SB_CRASH, how.text));
@@ -250,6 +263,16 @@ static void handle_phase(const sb_worker_pool *pool, sb_worker *worker, cJSON *p
     }
 }
 
+static void handle_reference(const sb_worker_pool *pool, sb_worker *worker, const char *doing) {
+    replace(&worker->reference, doing[0] != '\0' ? doing : NULL);
+    if (worker->reference != NULL) {
+        worker->time_left = worker->deadline - sb_now();
+        set_deadline(pool, worker);
+    } else {
+        worker->deadline = sb_now() + worker->time_left;
+    }
+}
+
 static void handle_facts(sb_worker_pool *pool, const cJSON *facts) {
     const cJSON *fact;
     cJSON_ArrayForEach(fact, facts) {
@@ -297,6 +320,8 @@ void sb_handle_message(sb_worker_pool *pool, sb_worker *worker, const sb_work *w
         handle_phase(pool, worker, cJSON_DetachItemFromObjectCaseSensitive(message, "phase"));
     } else if (sb_get(message, "plan") != NULL) {
         replace_json(&worker->plan, cJSON_DetachItemFromObjectCaseSensitive(message, "plan"));
+    } else if (sb_get(message, "reference") != NULL) {
+        handle_reference(pool, worker, sb_get_string(message, "reference"));
     } else if (sb_get(message, "waiting") != NULL) {
         worker->deadline += worker->waiting_since ? sb_now() - worker->waiting_since : 0;
         worker->waiting_since = sb_get_flag(message, "waiting") ? sb_now() : 0;

@@ -25,7 +25,9 @@ struct sb_worker {
     int64_t jobs_started; /* by this process */
     char *kernel;         /* of the job under way; or NULL */
     cJSON *phase, *plan;  /* the latest such messages; or NULL */
+    char *reference;      /* what a user's reference is doing, if one is running; or NULL */
     double deadline;
+    double time_left;     /* to the job, when that reference began */
     double waiting_since; /* for the GPU lock; 0 if it is not waiting */
     double next_look;     /* when to check again that the process is alive */
 };

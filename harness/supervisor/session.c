@@ -48,6 +48,13 @@ static bool define_for_cases(void *context, const char *plugin) {
         names_plugin(session->case_plugins, plugin)) {
         return true;
     }
+    if (session->only_reads) {
+        sb_print_line(stderr,
+                      "samebits: a case file needs the plugin %s, and this command runs no code "
+                      "unasked; name it with --plugin if you trust it",
+                      plugin);
+        return false;
+    }
     sb_print_line(stderr, "samebits: running the plugin %s, which a case file names", plugin);
     session->case_plugins = session->case_plugins ? session->case_plugins : cJSON_CreateArray();
     sb_append_string(session->case_plugins, plugin);

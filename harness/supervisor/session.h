@@ -29,6 +29,7 @@ typedef struct {
     const sb_settings *settings;
     bool without_opencl;       /* unless it is named; it spends most of its time copying tensors */
     bool specimens_by_default; /* with no backend named, run those that `run` leaves out */
+    bool only_reads;           /* so a plugin runs only if --plugin names it */
     bool expects_failures;     /* so it pays to keep workers on `standby` */
 
     sb_definer *definers;

@@ -103,6 +103,12 @@ static void run_job(task *t, const char *kernel, const sb_impl *impl, sb_job_fn 
     sb_result_free(job.result);
 }
 
+static sb_job_fn *kernel_judge = sb_judge_kernel;
+
+void sb_set_kernel_judge(sb_job_fn *judge) {
+    kernel_judge = judge;
+}
+
 static void run_jobs(task *t) {
     const sb_case *c = &t->fixture.c;
     bool bench = t->request->bench;
@@ -131,7 +137,7 @@ static void run_jobs(task *t) {
     }
     for (size_t i = 0; i < impls.count; i++) {
         const sb_impl *impl = &impls.items[i];
-        run_job(t, impl->name, impl, bench ? sb_time_kernel : sb_judge_kernel);
+        run_job(t, impl->name, impl, bench ? sb_time_kernel : kernel_judge);
     }
     sb_impls_free(&impls);
 }

@@ -10,7 +10,7 @@ enum { HEADER = 64 }; /* it holds the block's size, and keeps the block aligned 
 
 static struct {
     sb_job *job;
-    const sb_check_run *run;
+    const sb_problem *run;
     uint8_t poison;
 } now;
 
@@ -21,10 +21,24 @@ static struct {
     const char *doing;
 } overrun;
 
-void sb_watch_allocations(sb_job *job, const sb_check_run *run) {
-    now.job = job;
-    now.run = run;
-    now.poison = run != NULL ? run->poison : now.poison;
+int samebits_begin_run(const sb_call *call, uint8_t *poison, bool *quiet) {
+    if (now.job == NULL) {
+        return 0;
+    }
+    const sb_conditions *conditions = &sb_trial_of(call)->conditions;
+    now.run = now.job->timing ? NULL : call->problem;
+    *poison = now.poison = conditions->poison.output;
+    *quiet = conditions->quiet;
+    return now.run != NULL;
+}
+
+void samebits_end_run(void) {
+    now.run = NULL;
+}
+
+void samebits_settle_allocations(void) {
+    sb_message ignored;
+    sb_context_wait(now.job->impl->module->ctx, &ignored);
 }
 
 static int output_of_size(size_t bytes) {
@@ -53,7 +67,7 @@ static void inspect(const uint8_t *guard, size_t block) {
     overrun.doing = now.job->doing;
 }
 
-void samebits_check_guard(const char *block, size_t bytes) {
+void samebits_inspect_guard(const char *block, size_t bytes) {
     uint8_t guard[SB_ALLOCATED_GUARD];
     sb_context *ctx = now.job->impl->module->ctx;
     sb_message ignored;
@@ -63,7 +77,7 @@ void samebits_check_guard(const char *block, size_t bytes) {
     }
 }
 
-void sb_report_allocations(sb_job *job) {
+static void report_overrun(sb_job *job) {
     if (overrun.count == 0) {
         return;
     }
@@ -81,6 +95,14 @@ void sb_report_allocations(sb_job *job) {
     finding->origin = related ? SB_ON_RELATED_CASE : SB_AS_WRITTEN;
     sb_set_cause(finding, "overrun", "");
     overrun.count = 0;
+}
+
+sb_status sb_judge_with_allocations(sb_job *job, sb_message *why) {
+    now.job = job;
+    const sb_status status = sb_judge_kernel(job, why);
+    now.job = NULL;
+    report_overrun(job);
+    return status;
 }
 
 static void *allocate(size_t bytes, uint8_t fill) {
@@ -129,7 +151,7 @@ static void *numpy_realloc(void *unused, void *block, size_t bytes) {
     return moved;
 }
 
-const void *samebits_check_numpy_handler(void) {
+const void *samebits_numpy_handler(void) {
     static const struct {
         char name[127];
         uint8_t version;

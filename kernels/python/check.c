@@ -135,19 +135,17 @@ static sb_status prepare(const sb_kernel *kernel, const sb_problem *problem, sb_
 static sb_status run(const sb_call *call, sb_message *why) {
     sb_job *job = &current->job;
     const sb_trial *trial = sb_trial_of(call);
-    const sb_check_run arguments = {.tensors = call->problem->tensors,
-                                    .data = call->data,
-                                    .plan = (intptr_t)call->plan->state,
-                                    .poison = trial->conditions.poison.output,
-                                    .quiet = trial->conditions.quiet,
-                                    .as_written = trial->fixture == job->fixture &&
-                                                  job->activity == SB_RUNNING_AS_WRITTEN};
+    sb_check_run arguments = {.tensors = call->problem->tensors,
+                              .data = call->data,
+                              .plan = (intptr_t)call->plan->state,
+                              .as_written = trial->fixture == job->fixture &&
+                                            job->activity == SB_RUNNING_AS_WRITTEN};
     int status = SB_OUT_OF_MEMORY;
     if (!current->call->stopped) {
         current->running = call;
-        sb_watch_allocations(job, &arguments);
+        samebits_begin_run(call, &arguments.poison, &arguments.quiet);
         current->call->run(&arguments, &status, why);
-        sb_watch_allocations(NULL, NULL);
+        samebits_end_run();
     }
     return (sb_status)status;
 }
@@ -251,8 +249,7 @@ static char *judge(session *s, sb_message *why) {
                       .fixture = &s->fixture,
                       .result = sb_result_new(),
                       .tell_so_far = tell_nobody};
-    const sb_status status = sb_judge_kernel(&s->job, why);
-    sb_report_allocations(&s->job);
+    const sb_status status = sb_judge_with_allocations(&s->job, why);
     char *text = NULL;
     if (status == SB_OK) {
         cJSON *json = sb_result_json(s->job.result);

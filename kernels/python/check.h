@@ -64,13 +64,17 @@ SB_EXPORTED bool samebits_check_take_truth(sb_eval *eval, int tensor, const void
 /* allocated.c: memory that the kernel allocates is poisoned, and followed by a guard. */
 enum { SB_ALLOCATED_GUARD = 4096, SB_ALLOCATED_GUARD_BYTE = 0xA5 };
 
-/* Says which run is under way, or with NULL that none is. */
-void sb_watch_allocations(sb_job *job, const sb_check_run *run);
-/* Adds a finding for the first guard that was overwritten since the last call, if any was. */
-void sb_report_allocations(sb_job *job);
-/* Inspects the guard after a block of memory on the job's device. */
-SB_EXPORTED void samebits_check_guard(const char *block, size_t bytes);
+/* sb_judge_kernel, with a finding for the first such guard that a run overwrote. */
+sb_job_fn sb_judge_with_allocations;
+/* Says that this call is under way, and gives its conditions. 0 if it is only being timed, and its
+ * allocations are then to be left alone. */
+SB_EXPORTED int samebits_begin_run(const sb_call *call, uint8_t *poison, bool *quiet);
+SB_EXPORTED void samebits_end_run(void);
+/* Waits for the job's device. */
+SB_EXPORTED void samebits_settle_allocations(void);
+/* Inspects the guard after a block of memory on that device. */
+SB_EXPORTED void samebits_inspect_guard(const char *block, size_t bytes);
 /* A PyDataMem_Handler for NumPy, which inspects each block's guard when that is freed. */
-SB_EXPORTED const void *samebits_check_numpy_handler(void);
+SB_EXPORTED const void *samebits_numpy_handler(void);
 
 #endif

@@ -4,6 +4,7 @@
 #include "harness/case/defined.h"
 #include "harness/exec/module.h"
 #include "harness/worker/worker.h"
+#include "kernels/python/check.h"
 #include "reference/derived.h"
 
 #include <stdlib.h>
@@ -58,6 +59,7 @@ int samebits_python_worker(const char *program, sb_python_loader *loader) {
     sb_init_json();
     sb_program_link = program;
     sb_set_python_loader(loader);
+    sb_set_kernel_judge(sb_judge_with_allocations);
     sb_exit exit = sb_worker_main();
     sb_set_python_loader(NULL);
     return (int)exit;

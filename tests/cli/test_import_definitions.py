@@ -49,7 +49,7 @@ def test_their_code_is_not_run_and_their_text_stays_text(sb):
     tree = ast.parse((sb.folder / "all_ops.py").read_text())
     assert {node.func.id for node in ast.walk(tree) if isinstance(node, ast.Call)} == {"define"}
     assert text in {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-    sb("check", "all.json", code=0)
+    sb("check", "all.json", "--plugin", "all_ops.py", code=0)
     assert not (sb.folder / "ran").exists()
 
 
@@ -103,6 +103,27 @@ def test_files_as_windows_saves_them(sb, encoding):
     for file in (sb.folder / "set").rglob("*.json*"):
         file.write_bytes((file.read_text() + "\n\n").replace("\n", "\r\n").encode(encoding))
     assert convert(sb) == clean
+
+
+def test_workloads_as_jq_and_pandas_write_them(sb):
+    clean = convert(sb)[1]
+    axes = {axis: float(size) for axis, size in WORKLOAD["axes"].items()}
+    record = json.loads(trace(WORKLOAD | {"axes": axes}))
+    for text in (json.dumps([record], indent=2), (json.dumps(record, indent=2) + "\n") * 2):
+        sb.write(WORKLOADS, text)
+        assert convert(sb)[1] == clean
+    sb.write("set/odd.json", '{\n"name": "odd",\n"axes": {,\n}')
+    assert "set/odd.json:3" in convert(sb, code=3)[0]
+
+
+def test_a_workload_does_not_choose_between_two_definitions(sb):
+    [file] = (sb.folder / "set/definitions").rglob("*.json")
+    copy = file.with_name("a copy.json")
+    copy.write_text(file.read_text())
+    assert len(convert(sb)[1]) == 2
+    copy.write_text(file.read_text().replace("sums * gain", "sums"))
+    err, cases = convert(sb, code=3)
+    assert "both define segment_sums" in err and len(cases) == 1
 
 
 def test_mistakes_in_the_command(sb):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import linecache
 import runpy
 import shlex
 import sys
@@ -182,6 +183,11 @@ def test_a_c_plugin_implements_an_op_that_a_case_file_names(sb, plugin):
     assert "has no kernel for times" in run(sb, defs, case, code=3).text
     named = sb.write("a/cases.json", {"plugins": ["d.py"], "cases": [case]})
     assert "running the plugin a/d.py" in sb("run", named, *own, *QUICKLY, env=ENV, code=0).err
+    sb("check", named, *defs, env=ENV, code=0)
+    sb.write("a/d.py", "open('ran', 'w')")
+    for command in ("check", "list"):
+        assert "name it with --plugin" in sb(command, named, env=ENV, code=2).err
+    assert not (sb.folder / "ran").exists()
 
 
 def test_an_op_with_no_case_is_not_a_pass(sb):
@@ -214,6 +220,7 @@ def test_mistakes_of_kernels_name_the_function(sb):
         ({"x": "N"}, "nothing says what w is"),
         ({"x": "N", "w": "N", "batch": "B"}, "use one of its sizes: N"),
         ({"x": "N", "w": "2*N", "batch": "N"}, "must be one whole dim of w"),
+        ({"x": "N", "w": samebits.Tensor("N", unique=True)}, "give `high` too"),
         ({"x": "N", "w": "N**2"}, "may hold only names, whole numbers"),
     ],
 )
@@ -230,6 +237,7 @@ MANY = ", ".join(f"p{i}=1" for i in range(13))
     [
         ('x="N / 2"', "(x): return x", "line 3: the op f: the shape of x: '/' is not a dim"),
         ('x="N"', "(x): return x.nope", "the reference f raised AttributeError"),
+        ('x="N"', "(x): return x[x > 0]", "depends on its inputs' values"),
         ('x="N"', "(x): pass", "the reference f returned no array"),
         ('x="N"', "(x): return x + np.random.default_rng().random()", "reference f is random"),
         ('x="N"', f"(x, {MANY}): return x", "f has 13 params, and an op may have 12"),
@@ -306,3 +314,127 @@ def test_a_right_value_left_in_reused_memory_does_not_hide_an_unwritten_one(sb):
     """
     outcome = run(sb, plugin_of(sb, source), {"op": "f", "sizes": {"N": 999}}, code=1)
     assert statuses(outcome) == {("whole", "pass"), ("short", "fail")}
+
+
+def test_memory_that_a_kernel_allocates_is_poisoned_and_guarded(sb):
+    source = """
+    f = samebits.define_op("f", lambda x: x * 3, {"x": "N"})
+
+    def fill(x, count):
+        right = (x * 3).tolist()  # NumPy would hand the product's memory to y
+        y = np.empty_like(x)
+        np.lib.stride_tricks.as_strided(y, (count,))[:] = (right + [0])[:count]
+        return y
+
+    f.kernel("whole")(lambda x: fill(x, len(x)))
+    f.kernel("short")(lambda x: fill(x, len(x) - 1))
+    f.kernel("long")(lambda x: fill(x, len(x) + 1))
+
+    def f__returns(tensors, params):
+        return fill(tensors["x"], len(tensors["x"]) + 1)
+    """
+    case, more = {"op": "f", "sizes": {"N": 99}}, ["--checks=core"]
+    outcome = run(sb, plugin_of(sb, source), case, code=1, more=more)
+    assert {r["kernel"]: [f["kind"] for f in r.get("findings", [])] for r in outcome.results} == {
+        "ops/whole": [],
+        "ops/short": ["unwritten"],
+        "ops/long": ["out_of_bounds"],
+        "ops/returns": ["out_of_bounds"],
+    }
+
+
+@pytest.mark.parametrize("ending", ["os.abort()", "time.sleep(99)"])
+def test_a_reference_that_crashes_or_hangs_blames_no_kernel(sb, ending):
+    source = f"""
+    import os, time
+    @samebits.op(x="N", outputs={{"y": "N"}})
+    def f(x, ends=False):
+        return {ending} if ends else x + 1
+    f.kernel("k")(lambda x: x + 1)
+    """
+    case = {"op": "f", "sizes": {"N": 4}, "sweep": {"params.ends": [True, False]}}
+    outcome = run(sb, plugin_of(sb, source), case, code=3, more=["--checks=core", "--timeout=2"])
+    assert "while running the reference of f" in outcome.text
+    assert [result["status"] for result in outcome.results] == ["pass"]
+
+
+def test_a_result_that_is_all_nan_on_random_inputs_is_no_pass(sb):
+    source = """
+    f = samebits.define_op("f", lambda p: (p * np.log(p)).sum(), {"p": "N"})
+    f.kernel("k")(lambda p: (3 * np.log(p)).sum())
+    """
+    plugin, case = plugin_of(sb, source), {"op": "f", "sizes": {"N": 40}}
+    assert "the reference gives only NaN for y" in run(sb, plugin, case, code=3).text
+    given = [case | {"name": n, "inputs": {"p": p}} for n, p in [("a", "uniform"), ("b", -1)]]
+    outcome = run(sb, plugin, *given, code=1, more=["--checks=core"])
+    assert [result["status"] for result in outcome.results] == ["fail", "pass"]
+
+
+def test_a_scatter_with_unique_indices_may_write_in_any_order(sb):
+    source = """
+    @samebits.op(cache="S D", v="B D", slot=samebits.Tensor("B", high="S-1", unique=True))
+    def store(cache, v, slot):
+        cache[slot] = v
+
+    @store.kernel
+    def backwards(cache, v, slot):
+        cache[slot[::-1]] = v[::-1]
+
+    def forgotten(cache, v, slot): pass
+    """
+    plugin, case = plugin_of(sb, source), {"op": "store", "sizes": {"S": 9, "D": 3, "B": 8}}
+    assert "decorate it with @store.kernel" in run(sb, plugin, case, code=0).text
+    case["sizes"]["S"] = 7
+    assert "slot cannot hold 8 unique values from 0 to 6" in run(sb, plugin, case, code=2).err
+
+
+def test_a_draw_has_to_use_its_seed(sb):
+    source = """
+    draw = lambda sizes, seed: {"x": np.random.default_rng().random(sizes["N"])}
+    samebits.define_op("f", lambda x: x * 3, {"x": "N"}, draw=draw).kernel("k")(lambda x: x * 3)
+    """
+    outcome = run(sb, plugin_of(sb, source), {"op": "f", "sizes": {"N": 4}}, code=3)
+    assert "gives other values each time" in outcome.text
+
+
+def test_a_kernel_may_hide_its_arguments_or_return_the_one_that_it_changed(sb):
+    source = """
+    @samebits.op(x="N", r="N")
+    def f(x, r, by=2.0):
+        r += x
+        return r * by
+
+    def both(x, r, by, /):
+        return np.add(r, x, out=r) * by, r
+
+    f.kernel("returns")(both)
+    f.kernel("hidden")(lambda *args: both(*args))
+    f.kernel("rest")(lambda a, *rest: both(a, *rest))
+    """
+    case = {"op": "f", "sizes": {"N": 9}, "params": {"by": 3}}
+    assert len(run(sb, plugin_of(sb, source), case, code=0, more=["--checks=core"]).results) == 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "from mine.parts import half; return half(x)",
+        "from mine import parts; return parts.half(x)",
+        "import mine.parts; return mine.parts.half(x)",
+        "return package.parts.half(x)",
+    ],
+)
+def test_the_digest_follows_a_reference_into_the_users_modules(sb, monkeypatch, body):
+    monkeypatch.syspath_prepend(sb.folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    head = "import mine.parts; package = mine\n" if "package" in body else ""
+    plugin_of(sb, f'{head}@samebits.op(x="N")\ndef f(x):\n    {body}\n')
+    sb.write("mine/__init__.py", "")
+    digests = set()
+    for divisor in (2, 2, 3):
+        sb.write("mine/parts.py", f"def half(x): return x / {divisor}\n")
+        linecache.clearcache()
+        digests.add(definition_of(runpy.run_path(str(sb.folder / "ops.py"))["f"]))
+        for name in ("mine", "mine.parts"):
+            del sys.modules[name]
+    assert len(digests) == 2

@@ -53,7 +53,7 @@ def test_a_kernel_is_handed_only_the_later_parameters_that_it_knows(sb, abi):
     op = {"optional": [], "params": kinds, "later": ["width", "shift"]}
     op["brought_by"] = {"sizes": "width", "offsets": "shift"}
     plugin = Plugin(str(sb.folder / sb.write("mine.py", textwrap.dedent(source))))
-    backend = Backend(plugin, Arrays(), {"twice": op})
+    backend = Backend(None, plugin, Arrays(), {"twice": op})
     declared = [(offer.features, offer.later_params) for offer in backend.offers]
     assert declared == [(0, b""), (2, b"shift")]
 

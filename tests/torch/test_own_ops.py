@@ -41,6 +41,24 @@ def add_into(x, residual):
     residual.add_(x)
 
 add_into.kernel("out")(lambda x, residual: torch.add(x, residual, out=residual))
+
+@samebits.op(x="N")
+def scale(x, by=2.0):
+    return x * by
+
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, by):
+        return torch.mul(x, by, out=torch.empty_like(x))
+
+scale.kernel("function")(Scale.apply)
+scale.kernel("double")(lambda x, by: x.double() * by)
+
+@scale.kernel
+def short(x, by):
+    y = torch.empty_like(x)
+    y[:-1] = x[:-1] * by
+    return y
 """
 
 
@@ -50,6 +68,7 @@ def test_forward_backward_and_in_place_ops_are_judged(sb):
         {"dtype": "bf16", "sizes": {"B": 2, "D": 24}, "sweep": sweep},
         {"op": "route", "sizes": {"T": 6, "E": 8}, "params": {"k": 3}},
         {"op": "add_into", "dtype": "bf16", "sizes": {"B": 4, "D": 8}},
+        {"op": "scale", "sizes": {"N": 5}},
     )
     outcome = sb.run(cases, "--plugin", sb.write("ops.py", PLUGIN), *QUICKLY, env=ENV, code=1)
     assert {(r["op"], r["kernel"], r["status"]) for r in outcome.results} == {
@@ -60,5 +79,9 @@ def test_forward_backward_and_in_place_ops_are_judged(sb):
         ("swiglu_backward", "ops/by_hand", "pass"),
         ("route", "ops/sorts", "pass"),
         ("add_into", "ops/out", "pass"),
+        ("scale", "ops/function", "pass"),
+        ("scale", "ops/double", "fail"),
+        ("scale", "ops/short", "fail"),
     }
-    assert {f["tensor"] for r in outcome.results for f in r.get("findings", [])} == {"dgate"}
+    found = {(f["kind"], f.get("tensor")) for r in outcome.results for f in r.get("findings", [])}
+    assert found == {("wrong", "dgate"), ("error", None), ("unwritten", "y")}

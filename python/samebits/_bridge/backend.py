@@ -12,6 +12,7 @@ from typing import Any
 
 from .._op.definition import name_of
 from . import abi
+from .allocations import watching
 from .arrays import KINDS, Arrays, Viewer
 from .dlpack import Geometry
 from .errors import PluginError, report
@@ -69,6 +70,13 @@ class Prepared:
     viewers: list[tuple[str, int, Viewer]]  # with each tensor's name and place
     outputs: list[str]
 
+    def call(self, tensors: Tensors) -> None:
+        kernel = self.kernel
+        returned = kernel.function(tensors, copied(self.params))
+        if returned is not None:
+            name = name_of(kernel.function)
+            kernel.allocates |= keep_returned(name, returned, tensors, self.outputs)
+
 
 def read_params(problem: abi.Problem, op: dict[str, Any], knows: list[str]) -> dict[str, Any]:
     """A later parameter is left out unless the kernel knows it, since a kernel may pass its
@@ -118,12 +126,13 @@ class Backend:
 
     def __init__(
         self,
+        harness: ctypes.CDLL,
         plugin: Plugin,
         arrays: Arrays,
         ops: dict[str, Any],
         decorated: Sequence[tuple[str, Kernel]] = (),
     ) -> None:
-        self.plugin = plugin
+        self.harness, self.plugin = harness, plugin
         self.ops = ops
         self.kernels = plugin.kernels(ops, decorated)
         kinds = {kernel.arrays for kernel in self.kernels}
@@ -231,23 +240,24 @@ class Backend:
     def run(self, address: int, why: int) -> int:
         try:
             call = abi.Call.from_address(address)
+            prepared = self.prepared[call.plan[0].state]
             if self.plugin.device == "cuda":
-                kernel = self.prepared[call.plan[0].state].kernel
-                with self.arrays[kernel.arrays].on_stream(call.stream):
-                    self.launch(call)
+                with self.arrays[prepared.kernel.arrays].on_stream(call.stream):
+                    self.launch(call, prepared)
             else:
-                self.launch(call)
+                self.launch(call, prepared)
         except BaseException as error:
             return report(error, self.plugin.file, why)
         return abi.OK
 
-    def launch(self, call: abi.Call) -> None:
-        prepared = self.prepared[call.plan[0].state]
+    def launch(self, call: abi.Call, prepared: Prepared) -> None:
         data = call.data
         tensors = Tensors({name: view(data[place]) for name, place, view in prepared.viewers})
-        returned = prepared.kernel.function(tensors, copied(prepared.params))
-        if returned is not None:
-            keep_returned(name_of(prepared.kernel.function), returned, tensors, prepared.outputs)
+        if prepared.kernel.allocates:
+            with watching(self.harness, ctypes.addressof(call), self.setup.device):
+                prepared.call(tensors)
+        else:
+            prepared.call(tensors)
 
     def release(self, plan: int) -> None:
         del self.prepared[abi.Plan.from_address(plan).state]

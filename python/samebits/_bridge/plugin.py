@@ -35,6 +35,7 @@ class Kernel:
     knows: list[str]  # later parameters, later dtypes and features
     arrays: str | None = None  # if not the plugin's
     listed: bool = True  # or else it is offered only for a case of its op
+    allocates: bool = False  # what it allocates gets poison and guards
 
 
 def one_of(what: str, value: Any, choices: Collection[str]) -> str:
@@ -202,6 +203,19 @@ class Plugin:
             mend = f"did you mean {meant}?" if meant else "`samebits list --ops` names the ops."
             raise PluginError(f"the function {name} names no op; {mend} {self.advice(name)}")
 
+    def check_undecorated(self, name: str) -> None:
+        """An unused function that takes an op's arguments, beside that op's kernels."""
+        signature = parameters(self.members[name])
+        if signature is None or name not in self.assigned or name in self.used:
+            return
+        for op in dict.fromkeys(kernel.op for kernel in self.defined.kernels):
+            if list(signature.parameters)[: len(op.inputs)] == list(op.inputs):
+                self.passed_over.append(
+                    f"{name} was passed over; if it is a kernel, decorate it with "
+                    f"@{op.name}.kernel; else call it _{name}"
+                )
+                return
+
     def advice(self, name: str) -> str:
         how = "import it as" if name in self.imported else "call it"
         return f"If it is a helper, {how} _{name}"
@@ -226,6 +240,7 @@ class Plugin:
             if name.partition("__")[0] not in ops:
                 if is_function and not name.startswith("_"):
                     self.check_helper(name, ops)
+                    self.check_undecorated(name)
             elif not is_function:
                 if name not in self.used:
                     kind = "class" if isinstance(value, type) else type(value).__name__
@@ -280,5 +295,7 @@ class Plugin:
             stated = some_of(
                 f"PROMISES[{name!r}]", promises.get(name, kernel.promises), abi.PROMISES
             )
-            kernels.append(replace(kernel, promises=stated, knows=[*dtypes, *abi.FEATURES]))
+            kernels.append(
+                replace(kernel, promises=stated, knows=[*dtypes, *abi.FEATURES], allocates=True)
+            )
         return kernels

@@ -46,11 +46,11 @@ def dtype_of(array: Any) -> str:
     return abi.DTYPES[name].torch if isinstance(array, dlpack.Array) else name
 
 
-def can_store(got: str, wanted: str) -> bool:
-    """NumPy promotes to f64 freely, so such a result is rounded here. So is no other."""
+def can_store(got: str, wanted: str, promotes: bool) -> bool:
+    """NumPy and CuPy promote to f64 freely, so such a result is rounded here. So is no other."""
     if wanted in INTEGERS:
         return got in INTEGERS[: INTEGERS.index(wanted) + 1] or (got == "int8" and wanted[0] == "i")
-    return got == wanted or (got == "float64" and "float" in wanted)
+    return got == wanted or (promotes and got == "float64" and "float" in wanted)
 
 
 def check_result(function: str, name: str, array: Any, view: Any) -> None:
@@ -60,7 +60,7 @@ def check_result(function: str, name: str, array: Any, view: Any) -> None:
             f"return the shape {list(view.shape)}"
         )
     got, wanted = dtype_of(array), dtype_of(view)
-    if not can_store(got, wanted):
+    if not can_store(got, wanted, promotes=not is_torch(array)):
         raise PluginError(
             f"the kernel {function} returned {name} as {got}; convert it to {wanted}, or give "
             f'{name} its dtype in the case\'s "dtypes"'
@@ -103,16 +103,17 @@ def refuse_count(function: str, count: int, names: Sequence[str]) -> PluginError
     return PluginError(f"the kernel {function} returned {got}; return {', '.join(names)}")
 
 
-def keep_returned(function: str, returned: object, tensors: Tensors, outputs: list[str]) -> None:
+def keep_returned(function: str, returned: object, tensors: Tensors, outputs: list[str]) -> bool:
     """Stores what a kernel of (tensors, params) returns. One that writes its outputs itself may
-    return anything, such as the value of its last call, so what does not fit is then ignored."""
+    return anything, such as the value of its last call, so what does not fit is then ignored.
+    False if nothing was stored."""
     found = leaves(returned)
     may_have_written = not tensors.asked.isdisjoint(outputs) or not tensors.asked
     views = [tensors[name] for name in outputs]
     arrays = in_order(found, outputs)
     own = [any(array is view for view in tensors.values()) for array in arrays]
     if not found or (may_have_written and all(own)):
-        return
+        return False
     try:
         if len(arrays) != len(outputs):
             raise refuse_count(function, len(arrays), outputs)
@@ -120,8 +121,9 @@ def keep_returned(function: str, returned: object, tensors: Tensors, outputs: li
             check_result(function, name, array, view)
     except PluginError:
         if may_have_written:
-            return
+            return False
         raise
     for array, view in zip(arrays, views):
         if array is not view:
             store(view, array)
+    return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import sys
@@ -110,7 +111,8 @@ class Plugins:
                 decorated = (
                     self.catalogue.kernels_of(plugin, self.imported) if self.catalogue else []
                 )
-                self.backends.append(Backend(plugin, arrays, self.tables()["ops"], decorated))
+                ops = self.tables()["ops"]
+                self.backends.append(Backend(self.library, plugin, arrays, ops, decorated))
                 for sentence in plugin.passed_over:
                     tell("warning", f"{file}: {sentence}")
                 return ctypes.addressof(self.backends[-1].struct)
@@ -123,6 +125,8 @@ def serve(library: str, program: str, files: dict[str, str]) -> int:
         os.set_inheritable(descriptor, False)
     watch_sources()
     plugins = Plugins(library, files)
+    if plugins.catalogue is not None:
+        plugins.catalogue.announce = functools.partial(tell, "reference")
     worker = plugins.library.samebits_python_worker
     return int(worker(os.fsencode(program), abi.LOADER(plugins.load)))
 

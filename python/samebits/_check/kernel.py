@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._bridge import abi
+from .._bridge.allocations import Allocations
 from .._bridge.arrays import Viewer
 from .._bridge.dlpack import Geometry
 from . import native, trees
-from .allocations import Allocations
 from .arguments import Arguments
 from .form import Form, Returned, Tensor, in_order_of, size_of
 from .libraries import WIDENED, Library, carrier, held_as, is_float, library_of, named
@@ -71,7 +71,7 @@ class Kernel:
 
     def run(self, run: native.Run, plan: Plan) -> None:
         inputs, data = self.arguments.inputs, run.data
-        allocations = Allocations(run.poison, run.quiet, self.arguments.gpu)
+        allocations = Allocations(self.harness, run.poison, run.quiet, self.arguments.gpu)
         if not all(given.library.is_synchronous for given in inputs):
             self.harness.samebits_check_wait()
         views = [plan.viewers[t](data[t]) for t in range(len(inputs))]

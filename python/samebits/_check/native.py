@@ -27,7 +27,6 @@ from .._bridge import abi
 
 MAX_TENSORS = 20
 MAX_REPEATS = 10_000_000
-GUARD, GUARD_BYTE = 4096, 0xA5
 
 
 class Array(Structure):
@@ -99,8 +98,6 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "samebits_check_wait": (None,),
     "samebits_check_keep_inputs": (None, c_bool),
     "samebits_check_take_truth": (c_bool, c_void_p, c_int, c_void_p),
-    "samebits_check_guard": (None, c_void_p, c_size_t),
-    "samebits_check_numpy_handler": (c_void_p,),
 }
 
 

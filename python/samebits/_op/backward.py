@@ -20,6 +20,7 @@ class Backward:
         self.forward, self.op = forward, forward.op
         self.name = f"{forward.name}_backward"
         self.library, self.booleans = forward.library, forward.booleans
+        self.changed: list[str] = []
         self.sources = forward.gradient_inputs()
         self.tensors = list(forward.inputs)
         for name in forward.differentiable + self.sources:

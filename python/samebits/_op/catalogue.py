@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import json
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from . import definition
 from .backward import Backward
 from .code import library_of
 from .definition import Op, name_of
-from .drawn import draw_inputs
+from .drawn import check_repeatable, draw_inputs
 from .kernels import Caller, Differentiator
 from .model import Model, Question, definition_of
 from .samples import Slot
@@ -62,10 +63,12 @@ class Catalogue:
         self.descriptors: list[dict[str, Any]] = []
         # The parts of a large case are evaluated on several threads, but tracing has global state.
         self.lock = threading.Lock()
+        self.announce: Callable[[str], None] = lambda doing: None
         self.reply = ctypes.create_string_buffer(0)
         self.callbacks = SHAPES(self.shapes), TRUTH(self.truth), DRAW(self.draw)
         # One call of an op's `draw` gives all the inputs, which are then asked for one by one.
         self.drawn = functools.lru_cache(maxsize=1)(self._draw_all)
+        self.repeatable: set[Op] = set()
 
     def add(self, op: Op, given: str) -> None:
         """A file that is both a plugin and imported by one defines its ops twice."""
@@ -95,7 +98,7 @@ class Catalogue:
 
     def register(self, model: Model | Backward, digest: str, given: str) -> None:
         descriptor = model.descriptor() | {"definition": digest, "plugin": given}
-        descriptor["draws"] = model.op.draw is not None
+        descriptor["draws"] = model.op.draws
         why = ctypes.create_string_buffer(abi.MESSAGE_BYTES)
         if not self.library.samebits_define_op(
             json.dumps(descriptor).encode(), *self.callbacks, why
@@ -120,21 +123,36 @@ class Catalogue:
             answer = {"error": abi.encode(sentence(error), abi.MESSAGE_BYTES).decode()}
         return json.dumps(answer).encode()
 
-    def shapes(self, context: int | None, question: bytes) -> int:
+    @contextlib.contextmanager
+    def running(self, doing: str) -> Iterator[None]:
+        """A crash or a hang in here is no kernel's."""
         with self.lock:
+            self.announce(doing)
+            try:
+                yield
+            finally:
+                self.announce("")
+
+    def shapes(self, context: int | None, question: bytes) -> int:
+        with self.running(f"running the reference of {json.loads(question)['op']}"):
             self.reply = ctypes.create_string_buffer(self.answer(question))
         return ctypes.addressof(self.reply)
 
     def _draw_all(self, text: bytes, seed: int) -> list[Any]:
         model, question = self.read_question(text)
         slots = dict(zip(model.inputs, model.slots(question)))
-        return draw_inputs(model.op, slots, question.values, seed)
+        draw = functools.partial(draw_inputs, model.op, slots, question.values, seed)
+        drawn = draw()
+        if model.op not in self.repeatable:
+            check_repeatable(model.op, drawn, draw())
+            self.repeatable.add(model.op)
+        return drawn
 
     def draw(
         self, context: int | None, question: bytes, seed: int, tensor: int, into: int, why: int
     ) -> int:
         try:
-            with self.lock:
+            with self.running(f"running `draw` of {json.loads(question)['op']}"):
                 drawn = self.drawn(question, seed)[tensor]
         except MemoryError:
             return abi.OUT_OF_MEMORY
@@ -152,7 +170,7 @@ class Catalogue:
 
     def truth(self, context: int | None, problem: Any, inputs: Any, into: int, why: int) -> int:
         try:
-            with self.lock:
+            with self.running(f"running the reference of {problem[0].op.decode()}"):
                 self.fill(problem[0], inputs, c_void_p(into))
         except BaseException as error:
             if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):

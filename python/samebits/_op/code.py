@@ -6,6 +6,7 @@ import ast
 import enum
 import functools
 import hashlib
+import importlib.util
 import inspect
 import linecache
 import sys
@@ -14,9 +15,10 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from .._bridge.origin import is_installed, members_of
+from .._bridge.origin import is_installed, is_installed_file, members_of
 
 LIBRARIES = ("numpy", "torch", "triton", "samebits")
+NO_HOME = Path(sys.base_prefix) / "none"
 # These do not change what a function computes, or depend on Python's version.
 IGNORED_FIELDS = {"annotation", "ctx", "decorator_list", "kind", "returns", "type_comment"}
 
@@ -83,6 +85,39 @@ def names_used(function: FunctionType) -> set[str]:
     return {name for code in codes_in(function.__code__) for name in code.co_names}
 
 
+def own_module(name: str, package: str | None) -> ModuleType | None:
+    """Imports one of the user's modules. An installed package, which may be slow to import or
+    missing, is left alone."""
+    try:
+        name = importlib.util.resolve_name(name, package)
+        spec = importlib.util.find_spec(top := name.partition(".")[0])
+        places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+        files = [Path(place).resolve() for place in places if place and Path(place).exists()]
+        if all(is_installed_file(file, NO_HOME) for file in files) or top in LIBRARIES:
+            return None
+        return importlib.import_module(name)
+    except Exception:  # the function may never reach this import
+        return None
+
+
+def imported_values(function: FunctionType) -> dict[str, object]:
+    """What the function imports from the user's modules in its own body."""
+    values: dict[str, object] = {}
+    package = function.__globals__.get("__package__")
+    for node in (node for tree in syntax_of(function) for node in ast.walk(tree)):
+        if isinstance(node, ast.Import):
+            values |= {alias.name: own_module(alias.name, None) for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            source = "." * node.level + (node.module or "")
+            members = members_of(own_module(source, package))
+            for alias in node.names if members else ():
+                name = f"{members['__name__']}.{alias.name}"
+                values[name] = (
+                    members[alias.name] if alias.name in members else own_module(name, None)
+                )
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def outside_values(function: FunctionType) -> dict[str, object]:
     """What the function reads from its closure and its module."""
     nodes = [node for tree in syntax_of(function) for node in ast.walk(tree)]
@@ -112,7 +147,7 @@ class Reader:
         if package in LIBRARIES:
             self.libraries.add(package)
             return True
-        return package != self.home and is_installed(package, Path(sys.base_prefix) / "none")
+        return package != self.home and is_installed(package, NO_HOME)
 
     def read(self, value: Any) -> str:
         if isinstance(value, enum.Enum):
@@ -194,12 +229,22 @@ class Reader:
         parts += [[*(function.__defaults__ or ())], function.__kwdefaults__]
         self.libraries |= names_used(function).intersection(LIBRARIES)
         attributes = sorted(names_used(function))
-        for name, value in sorted(outside_values(function).items()):
+        # Only a digest is worth an import, since a kernel's module may compile code as it loads.
+        imported = imported_values(function) if self.with_elements else {}
+        for name, value in sorted((imported | outside_values(function)).items()):
             parts.append([name, value])
             if isinstance(value, ModuleType) and not self.is_foreign(value):
-                members = members_of(value)
-                parts.append({key: members[key] for key in attributes if key in members})
+                parts.append(self.members_used(value, attributes, [value]))
         return self.read(parts)
+
+    def members_used(self, module: ModuleType, names: list[str], above: list[object]) -> object:
+        """As in `package.module.helper`, a member may be another module of the user's."""
+        members = members_of(module)
+        used = {name: members[name] for name in names if name in members}
+        for name, value in used.items():
+            if isinstance(value, ModuleType) and value not in above and not self.is_foreign(value):
+                used[name] = self.members_used(value, names, [*above, value])
+        return used
 
 
 def digest_of(reference: object, rest: object) -> str:

@@ -142,6 +142,10 @@ class Op(Kernels):
         if collecting:
             collecting[-1].ops.append(self)
 
+    @property
+    def draws(self) -> bool:
+        return self.draw is not None or any(tensor.unique for tensor in self.inputs.values())
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.reference(*args, **kwargs)
 
@@ -190,6 +194,11 @@ class Op(Kernels):
             raise BadOp(f"example names {name}, which is neither a size nor a parameter")
         for name in set(self.inplace) - self.inputs.keys():
             raise BadOp(f"inplace names {name}, which is not an input")
+        for name, tensor in self.inputs.items():
+            if tensor.high is None and (tensor.unique or tensor.low != 0):
+                raise BadOp(
+                    f"{name} has `low` or `unique`, which are for integers; give `high` too"
+                )
         if self.batch is None:
             return
         if self.batch not in self.sizes:

@@ -1,8 +1,9 @@
-"""The inputs that an op's own `draw` gives."""
+"""The inputs that an op's own `draw` gives, and unique indices."""
 
 from __future__ import annotations
 
 import importlib
+import random
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,15 +30,39 @@ def as_f64(op: Op, name: str, array: Any, slot: Slot) -> Any:
     return values
 
 
+def unique_indices(name: str, slot: Slot, seed: int) -> Any:
+    """A shuffle of the range that stops early. Only `random()` is the same in every Python."""
+    assert slot.bounds is not None
+    generator, (low, high) = random.Random(f"{seed} {name}"), slot.bounds
+    moved: dict[int, int] = {}
+    indices = []
+    for first in range(low, low + slot.count):
+        chosen = first + int(generator.random() * (high + 1 - first))
+        indices.append(moved.get(chosen, chosen))
+        moved[chosen] = moved.get(first, first)
+    return importlib.import_module("numpy").reshape(indices, slot.shape)
+
+
+def check_repeatable(op: Op, first: list[Any], second: list[Any]) -> None:
+    if any(
+        a is not None and (b is None or a.tobytes() != b.tobytes()) for a, b in zip(first, second)
+    ):
+        raise BadOp(
+            f"`draw` of {op.name} gives other values each time, so no run could be repeated; use "
+            "its seed, as in numpy.random.default_rng(seed)"
+        )
+
+
 def draw_inputs(op: Op, slots: Mapping[str, Slot], values: Values, seed: int) -> list[Any]:
     """For each slot an array of f64, or None if the input keeps its default fill."""
-    assert op.draw is not None
     try:
-        drawn = op.draw(values, seed)
+        drawn = op.draw(values, seed) if op.draw is not None else {}
     except MemoryError:
         raise
     except Exception as error:
         raise BadOp(f"`draw` of {op.name} raised {type(error).__name__}: {error}") from error
     if not isinstance(drawn, Mapping) or not drawn.keys() <= op.inputs.keys():
         raise BadOp(f"`draw` of {op.name} must return a dict of some of {', '.join(op.inputs)}")
+    unique = [name for name, tensor in op.inputs.items() if tensor.unique and name not in drawn]
+    drawn = {**drawn, **{name: unique_indices(name, slots[name], seed) for name in unique}}
     return [as_f64(op, n, drawn[n], slot) if n in drawn else None for n, slot in slots.items()]

@@ -39,6 +39,11 @@ class Caller:
         kinds = {argument.kind for argument in arguments}
         named = [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
         names = [argument.name for argument in named]
+        passes_keywords = inspect.isfunction(self.function) and Parameter.VAR_KEYWORD in kinds
+        takes_any = signature is None or Parameter.VAR_POSITIONAL in kinds
+        if takes_any and not named and not passes_keywords:
+            self.bind_as_reference()
+            return
         by_name = set(names).issuperset(model.inputs) or kinds == {Parameter.VAR_KEYWORD}
         inputs = [] if by_name else list(model.inputs)
         spare = [name for name in params if name not in names]
@@ -64,12 +69,27 @@ class Caller:
                 self.positional.append(source)
             else:
                 self.keywords[name] = source
-        if inputs and signature is not None and Parameter.VAR_POSITIONAL not in kinds:
+        if inputs and Parameter.VAR_POSITIONAL not in kinds:
             raise self.refuse(f"has no argument for {', '.join(inputs)}")
         self.positional += inputs
-        if signature is None or Parameter.VAR_KEYWORD in kinds:
+        if Parameter.VAR_KEYWORD in kinds:
             unnamed = [name for name in model.inputs if by_name and name not in names]
             self.keywords |= {name: name for name in unnamed + spare}
+        elif Parameter.VAR_POSITIONAL in kinds and in_order_still:
+            self.positional += spare
+
+    def bind_as_reference(self) -> None:
+        """An extension's function or an autograd function's `apply` shows no names, and may take
+        no keywords. A backward kernel gets its upstream gradients after the other tensors."""
+        op, in_order_still = self.model.op, True
+        upstream = self.model.inputs[len(op.inputs) :]
+        for name, argument in op.signature.parameters.items():
+            if name not in op.inputs and name not in op.params:
+                in_order_still = False
+            elif name in op.inputs or (in_order_still and argument.kind != argument.KEYWORD_ONLY):
+                self.positional += [name, *upstream] if name == list(op.inputs)[-1] else [name]
+            else:
+                self.keywords[name] = name
 
     def refuse(self, what: str) -> PluginError:
         wanted = ", ".join([*self.model.inputs, *self.model.op.params])
@@ -87,6 +107,9 @@ class Caller:
         found = leaves(self.function(*[values[name] for name in self.positional], **keywords))
         if not self.wanted:
             return []
+        if len(found) not in (len(self.model.returned), len(self.wanted)):
+            changed = [values[name] for name in self.model.changed]
+            found = [leaf for leaf in found if not any(leaf[1] is array for array in changed)]
         names = self.model.returned if len(found) == len(self.model.returned) else self.wanted
         if len(found) != len(names):
             raise refuse_count(self.__name__, len(found), self.wanted)

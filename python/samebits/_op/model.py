@@ -119,11 +119,11 @@ class Model:
     def samples(self, slots: Sequence[Slot], device: str | None = None) -> list[Any]:
         return [sample(s, i, self.library, device or self.device) for i, s in enumerate(slots)]
 
-    def run_plainly(self, slots: Sequence[Slot], params: Values) -> Run:
+    def run_plainly(self, slots: Sequence[Slot], params: Values, varied: bool = False) -> Run:
         """Runs the reference as its author would, with f32 for whatever floats NumPy is given."""
         if self.library == "numpy":
             slots = [slot._replace(dtype="f32") if is_float(slot.dtype) else slot for slot in slots]
-        arrays = self.samples(slots)
+        arrays = [sample(s, i, self.library, self.device, varied) for i, s in enumerate(slots)]
         try:
             return arrays, leaves(self.call(arrays, params))
         except Exception as error:
@@ -146,6 +146,11 @@ class Model:
             if tensor.high is not None:
                 bounds = value_of(tensor.low, values), value_of(tensor.high, values)
                 slot = slot._replace(bounds=bounds)
+                if tensor.unique and slot.count > max(bounds[1] - bounds[0] + 1, 0):
+                    raise BadOp(
+                        f"{name} cannot hold {slot.count} unique values from {bounds[0]} to "
+                        f"{bounds[1]}"
+                    )
             slots.append(slot)
         return slots
 
@@ -267,7 +272,7 @@ class Model:
             slots = self.trace_for_shapes(self.trial)
         return [
             f"{list(slot.shape)} with {self.trial.describe()}"
-            + ("" if is_float(slot.dtype) else f"; {slot.dtype}")
+            + ("" if slot.dtype == "f32" else f"; {slot.dtype}")
             for slot in slots
         ]
 
@@ -327,7 +332,8 @@ def definition_of(op: Op) -> str:
         [name, dims_of(t), t.dtype and dtype_named(t.dtype), t.low, t.high, t.positive, t.grad]
         for name, t in (op.inputs | (op.outputs or {})).items()
     ]
-    drawn = [op.draw] if op.draw is not None and op.definition is None else []
+    drawn: list[Any] = [op.draw] if op.draw is not None and op.definition is None else []
+    drawn += [name for name, tensor in op.inputs.items() if tensor.unique]
     return digest_of(
         op.definition or op.reference, [shapes, op.batch, op.inplace, *["tf32"] * op.tf32, *drawn]
     )

@@ -44,14 +44,18 @@ def as_argument(values: Any, dtype: str, library: str, device: str) -> Any:
     return values.astype(row.npy if row else "bool")
 
 
-def sample(slot: Slot, place: int, library: str, device: str) -> Any:
-    """Valid values, which every floating-point dtype holds. They are the same on every call."""
+def sample(slot: Slot, place: int, library: str, device: str, varied: bool = False) -> Any:
+    """Valid values, which every floating-point dtype holds. They are the same on every call.
+    `varied` gives others, of either sign and from a wider range."""
     if device == "meta":
         torch = importlib.import_module("torch")
         name = abi.DTYPES[slot.dtype].torch if slot.dtype in abi.DTYPES else "bool"
         return torch.empty(slot.shape, dtype=getattr(torch, name), device="meta")
     numpy = importlib.import_module("numpy")
     low, high = slot.bounds or ((1, 7) if is_float(slot.dtype) else (0, 1))
-    draws = numpy.random.default_rng(place).integers(low, max(low, high) + 1, slot.shape)
+    if varied and is_float(slot.dtype):
+        low, high = 1 if slot.positive else -16, 16
+    generator = numpy.random.default_rng([place, 1] if varied else place)
+    draws = generator.integers(low, max(low, high) + 1, slot.shape)
     values = numpy.asarray(draws / 4 if is_float(slot.dtype) else draws)
     return as_argument(values, slot.dtype, library, device)

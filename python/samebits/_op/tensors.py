@@ -34,8 +34,9 @@ class Tensor:
 
     `dtype` is for a tensor that does not have the case's: "f32", "u8", "i32", "bool" and so on.
     `high` makes an input hold integers from `low` to `high`, both included, such as "V-1" for
-    indices. They are i64 unless `dtype` says otherwise. A `positive` input, such as a scale, gets
-    only positive values. With `grad=False` the op's backward twin leaves out its gradient."""
+    indices. They are i64 unless `dtype` says otherwise. With `unique` no two are equal, which a
+    scatter needs. A `positive` input, such as a scale, gets only positive values. With `grad=False`
+    the op's backward twin leaves out its gradient."""
 
     shape: str | Sequence[Dim]
     dtype: str | None = None
@@ -43,6 +44,7 @@ class Tensor:
     high: Dim | None = None
     positive: bool = False
     grad: bool = True
+    unique: bool = False
 
     @property
     def dims(self) -> list[Dim]:
@@ -62,7 +64,7 @@ class Tensor:
             words.append(self.dtype or "i64")
         if self.high is not None:
             words.append(f"from {describe_dim(self.low)} to {describe_dim(self.high)}")
-        return "; ".join(words + ["positive"] * self.positive)
+        return "; ".join(words + ["positive"] * self.positive + ["unique"] * self.unique)
 
 
 def describe_dim(dim: Dim) -> str:

@@ -30,6 +30,7 @@ def model_of(op: Op) -> Model:
         with quietly():
             question, slots = first_success(model, libraries)
             arrays, results = run_twice(model, question, slots)
+            check_shapes_are_fixed(model, question, slots, results)
             truths = _reference.evaluate(model.function(question.params), model.samples(slots))
             outputs = [truth.output for truth in truths]
             model.changed = [model.inputs[o.path[0]] for o in outputs if o.kind == "changed"]
@@ -95,6 +96,21 @@ def run_twice(model: Model, question: Question, slots: list[Slot]) -> Run:
             "inputs differ; take the random numbers as an input"
         )
     return runs[0]
+
+
+def check_shapes_are_fixed(
+    model: Model, question: Question, slots: list[Slot], results: list[tuple[object, Any]]
+) -> None:
+    try:
+        others = model.run_plainly(slots, question.params, varied=True)[1]
+    except BadOp:
+        return
+    if [tuple(a.shape) for _, a in results] != [tuple(a.shape) for _, a in others]:
+        raise BadOp(
+            f"the shape of what {name_of(model.op.reference)} returns depends on its inputs' "
+            "values; pad the result to a shape that the sizes decide, or state that shape, as in "
+            'outputs={"y": "B D"}'
+        )
 
 
 def name_results(model: Model, arrays: list[Any], results: list[tuple[object, Any]]) -> None:

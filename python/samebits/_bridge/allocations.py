@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._bridge.dlpack import new_capsule
-from . import native
-from .libraries import HOST
+from .dlpack import new_capsule
+
+GUARD, GUARD_BYTE = 4096, 0xA5  # as in kernels/python/check.h
 
 # A block whose guard is to be inspected stays allocated until its run ends, so there are limits.
 MOST_BLOCKS, MOST_BYTES = 64, 1 << 30
@@ -26,12 +26,12 @@ HANDLER_NAME = b"mem_handler"
 
 class Allocations:
     """Those of one run. Guards are written and inspected only if the run is quiet, since reading
-    them waits for the GPU."""
+    them waits for the GPU. `gpu` is the CUDA device's number, or -1 on the host."""
 
     active: Allocations | None = None
 
-    def __init__(self, poison: int, quiet: bool, gpu: int) -> None:
-        self.poison, self.quiet, self.gpu = poison, quiet, gpu
+    def __init__(self, harness: ctypes.CDLL, poison: int, quiet: bool, gpu: int) -> None:
+        self.harness, self.poison, self.quiet, self.gpu = harness, poison, quiet, gpu
         self.blocks: dict[int, tuple[int, object]] = {}  # by address: its size, and its owner
         self.bytes = 0
 
@@ -40,10 +40,10 @@ class Allocations:
         with contextlib.ExitStack() as stack:
             if "torch" in sys.modules:
                 stack.enter_context(torch_hook().included())
-            if "numpy" in sys.modules and self.gpu == HOST:
-                set_handler, handler = numpy_hook()
+            if "numpy" in sys.modules and self.gpu < 0:
+                set_handler, handler = numpy_hook(self.harness)
                 stack.callback(set_handler, set_handler(handler))
-            if "cupy" in sys.modules and self.gpu != HOST:
+            if "cupy" in sys.modules and self.gpu >= 0:
                 cuda = sys.modules["cupy"].cuda
                 allocate = functools.partial(self.allocate_for_cupy, cuda, cuda.get_allocator())
                 stack.enter_context(cuda.using_allocator(allocate))
@@ -62,23 +62,23 @@ class Allocations:
 
     def settle(self) -> None:
         """In a quiet run, the poison has to be there before a kernel on any stream starts."""
-        if self.quiet and self.gpu != HOST:
-            native.library().samebits_check_wait()
+        if self.quiet and self.gpu >= 0:
+            self.harness.samebits_settle_allocations()
 
     def inspect(self) -> None:
         for address, (size, owner) in self.blocks.items():
             # PyTorch moves a tensor that outgrows its memory.
             if not hasattr(owner, "data_ptr") or owner.data_ptr() == address:
-                native.library().samebits_check_guard(address, size)
+                self.harness.samebits_inspect_guard(ctypes.c_void_p(address), ctypes.c_size_t(size))
         self.blocks.clear()
 
     def allocate_for_cupy(self, cuda: Any, allocate: Callable[[int], Any], size: int) -> Any:
         if size == 0:
             return allocate(size)
-        pointer, stream = allocate(size + native.GUARD), cuda.get_current_stream()
+        pointer, stream = allocate(size + GUARD), cuda.get_current_stream()
         pointer.memset_async(self.poison, size, stream)
         if self.wants_guard(size):
-            (pointer + size).memset_async(native.GUARD_BYTE, native.GUARD, stream)
+            (pointer + size).memset_async(GUARD_BYTE, GUARD, stream)
             self.add(pointer.ptr, size, pointer)
         self.settle()
         return pointer
@@ -88,13 +88,31 @@ class Allocations:
         size = tensor.untyped_storage().nbytes()
         if size == 0 or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
             return
-        memory = torch.empty(size + native.GUARD, dtype=torch.uint8, device=tensor.device)
+        memory = torch.empty(size + GUARD, dtype=torch.uint8, device=tensor.device)
         memory.fill_(self.poison)
         tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
         if self.wants_guard(size):
-            memory[size:].fill_(native.GUARD_BYTE)
+            memory[size:].fill_(GUARD_BYTE)
             self.add(memory.data_ptr(), size, memory.untyped_storage())
         self.settle()
+
+
+@contextlib.contextmanager
+def watching(harness: ctypes.CDLL, call: int, gpu: int) -> Iterator[None]:
+    """Surrounds one run of a plugin's kernel. `call` is the address of its sb_call."""
+    poison, quiet = ctypes.c_uint8(), ctypes.c_bool()
+    if not harness.samebits_begin_run(ctypes.c_void_p(call), *map(ctypes.byref, (poison, quiet))):
+        yield
+        return
+    allocations = Allocations(harness, poison.value, quiet.value, gpu)
+    try:
+        with allocations.poisoned():
+            yield
+        if allocations.blocks:
+            allocations.settle()
+        allocations.inspect()
+    finally:
+        harness.samebits_end_run()
 
 
 class TorchHook:
@@ -118,7 +136,7 @@ class TorchHook:
         torch = self.torch
         return bool(
             type(tensor) is torch.Tensor
-            and (tensor.is_cpu if gpu == HOST else tensor.is_cuda)
+            and (tensor.is_cpu if gpu < 0 else tensor.is_cuda)
             and tensor.layout is torch.strided
             and torch._C._len_torch_dispatch_stack() == 0
             and not torch._C._are_functorch_transforms_active()
@@ -149,7 +167,7 @@ torch_hook = functools.cache(TorchHook)
 
 
 @functools.cache
-def numpy_hook() -> tuple[Callable[[object], object], object]:
+def numpy_hook(harness: ctypes.CDLL) -> tuple[Callable[[object], object], object]:
     """The function that swaps NumPy's allocator in this thread, and the harness's allocator."""
     core = "numpy._core" if "numpy._core._multiarray_umath" in sys.modules else "numpy.core"
     table = importlib.import_module(f"{core}._multiarray_umath")._ARRAY_API
@@ -157,5 +175,6 @@ def numpy_hook() -> tuple[Callable[[object], object], object]:
         ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
     )(("PyCapsule_GetPointer", ctypes.pythonapi))
     address = open_capsule(table, None)[NUMPY_SET_HANDLER]
-    handler = new_capsule(native.library().samebits_check_numpy_handler(), HANDLER_NAME, None)
+    harness.samebits_numpy_handler.restype = ctypes.c_void_p
+    handler = new_capsule(harness.samebits_numpy_handler(), HANDLER_NAME, None)
     return ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(address), handler
