@@ -13,13 +13,24 @@ static const sb_call_form *main_form(const sb_watch_difference *d) {
     return d->new.form ? d->new.form : d->old.form;
 }
 
+/* Of several ops in a row, the last is often a mere copy, so none is singled out. */
+static void add_ops(sb_text *text, const sb_differing_call *call) {
+    if (call->ops.count > 1) {
+        sb_text_add(text, "a series of %zu ops", call->ops.count);
+    } else {
+        sb_text_add(text, "%s", call->form->site.op);
+    }
+}
+
 static void add_sentence(sb_text *text, const sb_watch_difference *d) {
     const char *op = main_form(d)->site.op;
     if (d->cause == SB_OP_CHANGED) {
         sb_text_add(text, "%s is the first op whose inputs agree and whose results do not", op);
     } else if (d->cause == SB_OPS_REPLACED && d->old.form != NULL && d->new.form != NULL) {
-        sb_text_add(text, "the results first differ where %s took the place of %s", op,
-                    d->old.form->site.op);
+        sb_text_add(text, "the results first differ where ");
+        add_ops(text, &d->new);
+        sb_text_add(text, " took the place of ");
+        add_ops(text, &d->old);
     } else if (d->cause == SB_OPS_REPLACED) {
         sb_text_add(text, "the results first differ at %s, which only the %s run called", op,
                     d->new.form ? "new" : "old");

@@ -138,6 +138,9 @@ def test_a_diff_finds_each_thread_s_first_difference(diff):
         "data_changed": ("data", "aten.add.Tensor"),
     }
     assert differences[0]["new"]["form"]["site"]["line"] == LINES["forward"]
+    assert [d["old"]["ops"] for d in differences if d["cause"] == "replaced"] == [
+        ["aten.mul.Tensor", "aten.add.Tensor"]
+    ]
     assert "FAIL: planted.jitter.default is the first op whose inputs agree" in diff.out
 
 

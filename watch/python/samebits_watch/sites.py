@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -97,6 +98,7 @@ def forward_site(node: Any) -> Site:
     return found[0][2] if found else Site()
 
 
+@functools.cache
 def backward_site(forward: Site, own: Site | None) -> Site:
     """A gradient that is written in Python has a line of its own too."""
     if own is None or not forward.file:
