@@ -70,6 +70,21 @@ static const char *remedy_for_untested(const sb_job *job) {
                : "use inputs that cancel less, such as the default fills";
 }
 
+/* How many elements of the truth are known, if each is 0 or NaN; otherwise 0. */
+static int64_t count_zeros(const sb_job *job) {
+    int64_t zeros = 0;
+    for (int t = 0; t < sb_job_spec(job)->tensor_count; t++) {
+        const sb_truth *truth = &job->truth->truth[t];
+        const int64_t end = truth->count;
+        for (int64_t i = 0; (i = sb_next_known(truth, i, end)) < end; i++, zeros++) {
+            if (truth->value[i] != 0 && !isnan(truth->value[i])) {
+                return 0;
+            }
+        }
+    }
+    return zeros;
+}
+
 /* A caller's inputs may be placeholders, on which almost any kernel gives the truth. */
 static bool rests_on_zeros(const sb_job *job) {
     const sb_case *c = &job->fixture->c;
@@ -77,16 +92,7 @@ static bool rests_on_zeros(const sb_job *job) {
         sb_was_checked(job, SB_CHECK_NEW_INPUTS)) {
         return false;
     }
-    int64_t elements = 0;
-    for (int t = 0; t < c->spec.tensor_count; t++) {
-        const sb_truth *truth = &job->truth->truth[t];
-        for (int64_t i = 0; i < truth->count; i++, elements++) {
-            if (truth->value[i] != 0 && !isnan(truth->value[i])) {
-                return false;
-            }
-        }
-    }
-    return elements > 1;
+    return count_zeros(job) > 1;
 }
 
 static bool is_all_nan(const sb_truth *truth) {
@@ -100,31 +106,37 @@ static bool is_all_nan(const sb_truth *truth) {
 }
 
 /* Random inputs may lie outside the domain of a user's reference, as negative ones do for a sum of
- * logarithms. A wrong kernel then gives NaN too. Returns such an output's name, or NULL. */
-static const char *output_of_nans(const sb_job *job) {
+ * logarithms, or never reach a threshold of its. A wrong kernel then gives NaN or 0 too. */
+static void note_missed_domain(const sb_job *job, sb_message *reason) {
+    enum { FEWEST_ZEROS = 32 }; /* fewer may be chance */
     const sb_case *c = &job->fixture->c;
     if (!sb_is_user_op(c->spec.op) || c->supplied != NULL || job->truth == NULL || job->troubled ||
         !sb_inputs_are_random(c)) {
-        return NULL;
+        return;
     }
-    for (int t = 0; t < c->spec.tensor_count && sb_element_count(&c->spec.tensors[t]) > 0; t++) {
+    const char *only = count_zeros(job) >= FEWEST_ZEROS ? "0" : NULL;
+    const char *output = "its outputs";
+    for (int t = 0; t < c->spec.tensor_count; t++) {
+        if (c->spec.tensors[t].role == SB_INPUT && sb_element_count(&c->spec.tensors[t]) == 0) {
+            return;
+        }
         if (is_all_nan(&job->truth->truth[t])) {
-            return c->spec.tensors[t].name;
+            only = "NaN";
+            output = c->spec.tensors[t].name;
         }
     }
-    return NULL;
+    if (only != NULL) {
+        sb_say(reason, SB_OK,
+               "the reference gives only %s for %s, so nothing can be judged; give it inputs that "
+               "suit it, with the case's \"inputs\", Tensor(positive=True) or `draw`",
+               only, output);
+    }
 }
 
 void sb_refuse_empty_pass(sb_job *job) {
     const sb_undetermined *count = &job->result->undetermined;
-    const char *nans = output_of_nans(job);
     sb_message reason = {0};
-    if (nans != NULL) {
-        sb_say(&reason, SB_OK,
-               "the reference gives only NaN for %s, so it cannot be judged; give it valid inputs, "
-               "with the case's \"inputs\", Tensor(positive=True) or `draw`",
-               nans);
-    } else if (count->of != 0 && count->elements == count->of) {
+    if (count->of != 0 && count->elements == count->of) {
         sb_say(&reason, SB_OK,
                "on these inputs, overflow or rounding can make any value an honest one, so "
                "nothing can be judged");
@@ -141,6 +153,8 @@ void sb_refuse_empty_pass(sb_job *job) {
     } else if (rests_on_zeros(job)) {
         sb_say(&reason, SB_OK,
                "every right result is 0 or NaN here, so it cannot be judged; use random arguments");
+    } else {
+        note_missed_domain(job, &reason);
     }
     if (reason.text[0] != '\0') {
         /* Neither declared variation nor an excused finding makes the job count as judged. */

@@ -221,6 +221,7 @@ def test_mistakes_of_kernels_name_the_function(sb):
         ({"x": "N", "w": "N", "batch": "B"}, "use one of its sizes: N"),
         ({"x": "N", "w": "2*N", "batch": "N"}, "must be one whole dim of w"),
         ({"x": "N", "w": samebits.Tensor("N", unique=True)}, "give `high` too"),
+        ({"x": "N", "w": samebits.Tensor("N", dtype="i32")}, "which integers w holds"),
         ({"x": "N", "w": "N**2"}, "may hold only names, whole numbers"),
     ],
 )
@@ -358,13 +359,16 @@ def test_a_reference_that_crashes_or_hangs_blames_no_kernel(sb, ending):
     assert [result["status"] for result in outcome.results] == ["pass"]
 
 
-def test_a_result_that_is_all_nan_on_random_inputs_is_no_pass(sb):
+def test_a_result_that_is_all_nan_or_zero_on_random_inputs_is_no_pass(sb):
     source = """
     f = samebits.define_op("f", lambda p: (p * np.log(p)).sum(), {"p": "N"})
     f.kernel("k")(lambda p: (3 * np.log(p)).sum())
+    g = samebits.define_op("g", lambda x: np.where(x > 8, x, 0), {"x": "N"})
+    g.kernel("k")(lambda x: np.zeros_like(x))
     """
     plugin, case = plugin_of(sb, source), {"op": "f", "sizes": {"N": 40}}
-    assert "the reference gives only NaN for y" in run(sb, plugin, case, code=3).text
+    text = run(sb, plugin, case, case | {"op": "g"}, code=3).text
+    assert "gives only NaN for y" in text and "gives only 0 for its outputs" in text
     given = [case | {"name": n, "inputs": {"p": p}} for n, p in [("a", "uniform"), ("b", -1)]]
     outcome = run(sb, plugin, *given, code=1, more=["--checks=core"])
     assert [result["status"] for result in outcome.results] == ["fail", "pass"]
@@ -386,6 +390,18 @@ def test_a_scatter_with_unique_indices_may_write_in_any_order(sb):
     assert "decorate it with @store.kernel" in run(sb, plugin, case, code=0).text
     case["sizes"]["S"] = 7
     assert "slot cannot hold 8 unique values from 0 to 6" in run(sb, plugin, case, code=2).err
+
+
+def test_every_bit_of_a_packed_word_is_tested(sb):
+    source = """
+    words = samebits.Tensor("N", dtype="i32", low=-2**31, high=2**31 - 1)
+    unpack = lambda q, order=range(8): np.stack([q >> 4 * i & 15 for i in order], -1)
+    f = samebits.define_op("f", unpack, {"q": words})
+    f.kernel("right")(lambda q: unpack(q))
+    f.kernel("swapped")(lambda q: unpack(q, [0, 1, 2, 3, 4, 5, 7, 6]))
+    """
+    outcome = run(sb, plugin_of(sb, source), {"op": "f", "sizes": {"N": 9}}, code=1)
+    assert statuses(outcome) == {("right", "pass"), ("swapped", "fail")}
 
 
 def test_a_draw_has_to_use_its_seed(sb):

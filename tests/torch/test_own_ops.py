@@ -49,7 +49,12 @@ def scale(x, by=2.0):
 class Scale(torch.autograd.Function):
     @staticmethod
     def forward(context, x, by):
+        context.by = by
         return torch.mul(x, by, out=torch.empty_like(x))
+
+    @staticmethod
+    def backward(context, dy):
+        return dy.mul_(context.by), None
 
 scale.kernel("function")(Scale.apply)
 scale.kernel("double")(lambda x, by: x.double() * by)
@@ -68,7 +73,7 @@ def test_forward_backward_and_in_place_ops_are_judged(sb):
         {"dtype": "bf16", "sizes": {"B": 2, "D": 24}, "sweep": sweep},
         {"op": "route", "sizes": {"T": 6, "E": 8}, "params": {"k": 3}},
         {"op": "add_into", "dtype": "bf16", "sizes": {"B": 4, "D": 8}},
-        {"op": "scale", "sizes": {"N": 5}},
+        {"sizes": {"N": 5}, "sweep": {"op": ["scale", "scale_backward"]}},
     )
     outcome = sb.run(cases, "--plugin", sb.write("ops.py", PLUGIN), *QUICKLY, env=ENV, code=1)
     assert {(r["op"], r["kernel"], r["status"]) for r in outcome.results} == {
@@ -82,6 +87,9 @@ def test_forward_backward_and_in_place_ops_are_judged(sb):
         ("scale", "ops/function", "pass"),
         ("scale", "ops/double", "fail"),
         ("scale", "ops/short", "fail"),
+        ("scale_backward", "ops/function", "pass"),
+        ("scale_backward", "ops/double", "pass"),
+        ("scale_backward", "ops/short", "fail"),
     }
     found = {(f["kind"], f.get("tensor")) for r in outcome.results for f in r.get("findings", [])}
-    assert found == {("wrong", "dgate"), ("error", None), ("unwritten", "y")}
+    assert found == {("wrong", "dgate"), ("wrong", "dx"), ("error", None), ("unwritten", "y")}

@@ -101,7 +101,8 @@ class Allocations:
 def watching(harness: ctypes.CDLL, call: int, gpu: int) -> Iterator[None]:
     """Surrounds one run of a plugin's kernel. `call` is the address of its sb_call."""
     poison, quiet = ctypes.c_uint8(), ctypes.c_bool()
-    if not harness.samebits_begin_run(ctypes.c_void_p(call), *map(ctypes.byref, (poison, quiet))):
+    arguments = ctypes.c_void_p(call), ctypes.byref(poison), ctypes.byref(quiet)
+    if not harness.samebits_begin_run(*arguments):
         yield
         return
     allocations = Allocations(harness, poison.value, quiet.value, gpu)

@@ -91,7 +91,7 @@ def own_module(name: str, package: str | None) -> ModuleType | None:
     try:
         name = importlib.util.resolve_name(name, package)
         spec = importlib.util.find_spec(top := name.partition(".")[0])
-        places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+        places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
         files = [Path(place).resolve() for place in places if place and Path(place).exists()]
         if all(is_installed_file(file, NO_HOME) for file in files) or top in LIBRARIES:
             return None

@@ -7,7 +7,7 @@ import math
 import re
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, Union
@@ -189,6 +189,17 @@ class Op(Kernels):
                 raise BadOp(f"the parameter {name} is used as a size, so it must be an integer")
         return [name for name in dict.fromkeys(names) if name not in self.params]
 
+    def check_ranges(self, drawn: Collection[str]) -> None:
+        """No default suits both indices and packed weights. Small values would leave most of a
+        packed word's bits untested. An op with a `definition` was generated with its cases."""
+        for name, tensor in self.inputs.items():
+            is_wide = re.search("i(nt)?(32|64)", str(tensor.dtype))
+            if self.definition is None and is_wide and tensor.high is None and name not in drawn:
+                raise BadOp(
+                    f'nothing says which integers {name} holds; give it a range, as in high="V-1", '
+                    "or for packed bits low=-2**31, high=2**31-1"
+                )
+
     def _check_names(self) -> None:
         for name in self.example.keys() - {*self.sizes, *self.params}:
             raise BadOp(f"example names {name}, which is neither a size nor a parameter")
@@ -199,6 +210,8 @@ class Op(Kernels):
                 raise BadOp(
                     f"{name} has `low` or `unique`, which are for integers; give `high` too"
                 )
+        if self.draw is None:
+            self.check_ranges(drawn=())
         if self.batch is None:
             return
         if self.batch not in self.sizes:

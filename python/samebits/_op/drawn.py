@@ -63,6 +63,7 @@ def draw_inputs(op: Op, slots: Mapping[str, Slot], values: Values, seed: int) ->
         raise BadOp(f"`draw` of {op.name} raised {type(error).__name__}: {error}") from error
     if not isinstance(drawn, Mapping) or not drawn.keys() <= op.inputs.keys():
         raise BadOp(f"`draw` of {op.name} must return a dict of some of {', '.join(op.inputs)}")
+    op.check_ranges(drawn)
     unique = [name for name, tensor in op.inputs.items() if tensor.unique and name not in drawn]
     drawn = {**drawn, **{name: unique_indices(name, slots[name], seed) for name in unique}}
     return [as_f64(op, n, drawn[n], slot) if n in drawn else None for n, slot in slots.items()]

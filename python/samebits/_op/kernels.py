@@ -127,6 +127,12 @@ def keep(function: str, names: Sequence[str], arrays: Any, tensors: Mapping[str,
         store(tensors[name], array)
 
 
+def span_of(tensor: Any) -> Any:
+    """A PyTorch tensor's memory from its first element to its last, since elements may overlap."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    return tensor.detach().as_strided((last + 1,), (1,))
+
+
 class Differentiator:
     """A forward kernel on PyTorch's tensors, as a kernel of the backward twin."""
 
@@ -155,6 +161,13 @@ class Differentiator:
                 check_result(self.__name__, name, result, like)
         pairs = [(r, dy.to(r.dtype)) for r, dy in zip(chosen, upstream) if r.requires_grad]
         outputs, dys = zip(*pairs)
+        # A backward pass owns its saved tensors and its upstream gradients, and may overwrite them.
+        spans = [span_of(tensors[name]) for name in twin.inputs if tensors[name].numel() > 0]
+        copies = [span.clone() for span in spans]
         gradients = torch.autograd.grad(outputs, sources, dys, allow_unused=True)
         for name, source, gradient in zip(twin.results, sources, gradients):
-            store(tensors[name], torch.zeros_like(source) if gradient is None else gradient)
+            store(
+                tensors[name], torch.zeros_like(source) if gradient is None else gradient.to_dense()
+            )
+        for span, copy in zip(spans, copies):
+            span.copy_(copy)
