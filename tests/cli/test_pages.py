@@ -71,8 +71,9 @@ def test_the_kernel_that_rounds_twice(sb, checkout):
 
 
 def test_importing(sb, no_gpu):
+    """The page's later commands need PyTorch, so tests/torch runs them."""
     shutil.copy(sb.root / "tests/cli/logs/graphs.log", sb.folder / "api.log")
-    for words in commands(sb, "docs/import.md"):
+    for words in commands(sb, "docs/import.md")[:2]:
         out = sb(*words, *["--op=matmul"] * (words[0] == "run"), env=no_gpu, code=0).out
     assert "PASS: " in out
 

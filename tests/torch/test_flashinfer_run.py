@@ -3,7 +3,8 @@
 import pytest
 
 from tests.cli.conftest import Samebits
-from tests.cli.definitions import write_data_set
+from tests.cli.definitions import SUMS, trace, write_data_set
+from tests.cli.test_pages import blocks, commands
 from tests.torch.test_pytorch import ENV, QUICKLY, pytestmark
 
 __all__ = ["pytestmark"]
@@ -58,3 +59,17 @@ def test_honest_kernels_pass_and_faulty_ones_fail(outcome):
 def test_structured_inputs_do_not_stop_the_check_for_stale_results(outcome):
     for result in outcome.results:
         assert result["status"] == "fail" or "new_inputs" in result["checks"]
+
+
+def test_the_manuals_example_passes(sb):
+    source = "def run(rows):\n    return rows * (rows * rows).mean(-1, keepdim=True).rsqrt()\n"
+    rows, name = {"shape": ["tokens", "width"], "dtype": "float32"}, "rmsnorm_h4096"
+    axes = {axis: SUMS["axes"][axis] for axis in rows["shape"]}
+    tensors = {"inputs": {"rows": rows}, "outputs": {"y": rows}}
+    sb.write("flashinfer-trace/a.json", {"name": name, "axes": axes, "reference": source} | tensors)
+    sb.write("flashinfer-trace/a.jsonl", trace({"axes": {"tokens": 3}}, name))
+    sb.write("my_kernels.py", source.replace("run", "rmsnorm"))
+    sb.write("mine.py", blocks(sb, "docs/import.md", "python")[0].replace('"cuda"', '"cpu"'))
+    importing, running = commands(sb, "docs/import.md")[2:]
+    sb(*importing, env=ENV, code=0)
+    assert "PASS: 1 pass" in sb(*running, *QUICKLY, "--checks=core", env=ENV, code=0).out
