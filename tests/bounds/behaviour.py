@@ -203,6 +203,53 @@ def check_three_times_an_honest_error_is_caught():
         assert judge.grade_of([judge.verdicts(truth, got.data_ptr(), "bf16")]) == "wrong", name
 
 
+def check_a_mean_loss_shows_one_dropped_row_of_64():
+    x, labels = 2 * draw(64, 500), torch.arange(64) * 7
+    rows = models.cross_entropy(x.float(), labels)
+    rounded_twice = (rows.bfloat16() / 64).sum()
+    assert grade(F.cross_entropy, (x, labels), rounded_twice) in ("wide", "stepwise")
+    assert grade(F.cross_entropy, (x, labels), (rows.mean() * 63 / 64).bfloat16()) == "wrong"
+
+
+def check_a_recurrence_keeps_its_heads_independent():
+    def delta_rule(q, k, v, gate, state):
+        y = torch.zeros_like(v)
+        for t in range(len(q)):
+            state = state * gate[t].float().sigmoid()[:, None, None]
+            key = k[t, :, None].float()
+            state = state + key.mT @ (v[t, :, None].float() - key @ state)
+            y[t] = (q[t, :, None].float() @ state)[:, 0]
+        return y
+
+    args = *(draw(4, 16, 64, seed=s) for s in range(3)), draw(4, 16), draw(16, 64, 64).float() / 3
+    assert grade(delta_rule, args, delta_rule(*args)) == "wide"
+    assert grade(delta_rule, args, delta_rule(*args) * 1.02) == "wrong"
+
+
+def check_a_sum_of_exponentials_has_no_pole():
+    def gated(x, weight):
+        h = x @ weight
+        return h / (1 + torch.exp(-h))
+
+    args = 8 * draw(16, 256), draw(256, 64, seed=1)
+    (truth,) = _reference.evaluate(gated, args)
+    assert truth.parts["steps_worst"].max() < 0.05 * truth.value.max()
+    assert grade(gated, args, gated(*args)) in ("wide", "stepwise")
+
+
+def check_only_what_depends_on_an_open_order_is_excused():
+    def total(x):
+        return x.topk(4, sorted=False).values.sum(-1)
+
+    def values(x):
+        return x.topk(4, sorted=False).values
+
+    x = draw(32, 16)
+    assert grade(total, (x,), total(x)) == "wide"
+    assert grade(total, (x,), total(x) * 1.03) == "wrong"
+    assert grade(values, (x,), x.topk(4).values[:, [2, 0, 3, 1]]) == "wide"
+
+
 def check_bad_references_are_named():
     def broken(x):
         return x @ x

@@ -215,3 +215,54 @@ def test_jax():
     assert samebits.check(donating, args, reference=reference, batch=0).batch_invariant
     wrong = jax.jit(lambda x, keep, shift: kernel(x * 1.1, keep, shift))
     assert findings(wrong, args, reference=reference) == [("wrong", "out_0")]
+
+
+def smoothed_loss(logits, labels):
+    return functional.cross_entropy(logits.float(), labels, label_smoothing=0.1).to(logits.dtype)
+
+
+def loss_with_stored_rows(counts_ignored):
+    """Stores each row's loss and gradient in bf16, and scales the gradient later."""
+
+    class Loss(torch.autograd.Function):
+        @staticmethod
+        def forward(context, logits, labels):
+            count = len(labels) if counts_ignored else (labels >= 0).sum()
+            with torch.enable_grad():
+                x = logits.detach().float().requires_grad_()
+                rows = functional.cross_entropy(x, labels, reduction="none", label_smoothing=0.1)
+                (gradient,) = torch.autograd.grad(rows.sum() / count, x)
+            context.save_for_backward(gradient.bfloat16())
+            return (rows / count).bfloat16().sum()
+
+        @staticmethod
+        def backward(context, dy):
+            return context.saved_tensors[0] * dy, None
+
+    return lambda logits, labels: Loss.apply(logits, labels)
+
+
+def test_a_mean_loss_that_counts_one_ignored_row_of_64():
+    labels = torch.arange(64) * 7
+    labels[3] = -100
+    args = (2 * normal(64, 1000)).requires_grad_(), labels
+    assert samebits.check(loss_with_stored_rows(False), args, reference=smoothed_loss).grade
+    found = findings(loss_with_stored_rows(True), args, reference=smoothed_loss)
+    assert ("wrong", "grad_logits") in found
+
+
+def test_tied_tokens_do_not_excuse_the_gradients_of_experts():
+    def layer(x, router, experts):
+        weights, chosen = (x @ router).softmax(-1).topk(2, -1)
+        return ((x[:, None, None] @ experts[chosen])[:, :, 0] * weights[..., None]).sum(1)
+
+    def wide(*args):
+        return layer(*(a.float() for a in args)).bfloat16()
+
+    def too_large(x, router, experts):
+        experts = experts.float()
+        return wide(x, router, experts + 0.04 * (experts - experts.detach()))
+
+    args = [a.requires_grad_() for a in (normal(128, 16), normal(16, 4) / 4, normal(4, 16, 16))]
+    assert samebits.check(wide, args, reference=layer).grade == "wide"
+    assert findings(too_large, args, reference=layer) == [("wrong", "grad_experts")]

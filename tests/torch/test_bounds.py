@@ -36,7 +36,7 @@ def test_references_are_followed(report):
 def test_derived_bounds_have_the_size_of_the_built_in_ones(report):
     assert len(report["ratios"]) > 40
     for name, row in report["ratios"].items():
-        assert 0.4 < row["wide"] < 2.5 and 0.4 < row["stepwise"] < 2.5, (name, row)
+        assert 0.4 < row["wide"] < 2 and 0.4 < row["stepwise"] < 2, (name, row)
         assert row["cpu"] in PASSING, name
 
 

@@ -195,6 +195,9 @@ class Job:
         """The job's result, as in a report."""
         inputs = (native.Input * native.MAX_TENSORS)()
         kept = [describe_input(given, inputs[t]) for t, given in enumerate(self.arguments.inputs)]
+        upstream = self.reference.upstream(self.arguments, self.form) if self.reference else []
+        for t, values in enumerate(upstream, len(kept)):
+            inputs[t].values = None if values is None else values.data_ptr()
         self.fill_call()
         self.call.inputs = inputs
         why = native.new_message()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import itertools
 import math
 import re
 import sys
@@ -16,6 +17,9 @@ from .arguments import Arguments, Input, name_of
 from .form import Form, Returned, Tensor
 from .libraries import HOST, WIDENED, carrier, held_as, named, packed_strides
 from .trees import Path
+
+# They differ from 1 and from one another, so a kernel that ignores or confuses them fails.
+LOSS_GRADIENTS = (-2.0, 0.5, 4.0, -0.25)
 
 
 class Unusable:
@@ -158,6 +162,33 @@ class Reference:
                     f"the reference {self.name} is random, or keeps some state, so it has no one "
                     "right result: pass whatever varies in it as an argument"
                 )
+
+    def upstream(self, arguments: Arguments, form: Form) -> list[Any]:
+        """For each differentiable result: a gradient that gives tighter bounds than a random one,
+        or None. A loss gets a power of two, which adds no rounding. A row that depends on a tie
+        gets zeros, so that the tie does not reach the gradients of weights that all rows share."""
+        if not form.gradients:
+            return []
+        torch, gpu = named("torch").module, arguments.gpu
+        arrays = [self.converted(given, gpu) for given in arguments.inputs]
+        is_coarse = any(a.is_floating_point() and a.element_size() < 4 for a in arrays)
+        tied = _reference.tied_results(self.flat(arguments, lambda returned, _: returned), arrays)
+        generator, scales = torch.Generator().manual_seed(0), itertools.cycle(LOSS_GRADIENTS)
+        found = []
+        for result, moved in zip(form.results, tied):
+            if not result.differentiable:
+                continue
+            values = None
+            if math.prod(result.shape) == 1 and is_coarse:
+                values = torch.full(result.shape, next(scales), device="cpu")
+            elif moved is not None:
+                moved = moved.any(-1, keepdim=True) if moved.ndim > 1 else moved
+                if not moved.all():
+                    values = torch.randn(result.shape, generator=generator, device="cpu")
+                    values = values.masked_fill(moved.cpu(), 0)
+            place = "cpu" if gpu == HOST else f"cuda:{gpu}", named("torch").dtype(result.native)
+            found.append(None if values is None else values.to(*place))
+        return found
 
     def arrays_in(
         self, arguments: Arguments, tensors: list[Tensor], inputs: Any, rows: int | None

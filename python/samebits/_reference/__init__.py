@@ -5,7 +5,7 @@ honest kernel can have at that point. docs/bounds.md gives the method. The C cod
 """
 
 from .results import BadReference, Output, Signature, Stored, UnmodelledStep, leaves
-from .run import evaluate, signature
+from .run import evaluate, signature, tied_results
 from .truth import Truth
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "evaluate",
     "leaves",
     "signature",
+    "tied_results",
 ]

@@ -153,19 +153,23 @@ def to_host(a: Array, shape: Shape, dtype: str = "float64") -> Array:
 
 
 @functools.lru_cache(maxsize=64)
-def _sample_places(count: int, device: object) -> Array:
+def _sample_places(count: int, wanted: int, device: object) -> Array:
     import numpy
 
     # One place in each of equal stretches. Squares keep them out of step with any period.
-    steps = numpy.arange(SAMPLE)
-    stretch = count // SAMPLE
-    places = steps * count // SAMPLE + (steps * steps * 0.6180339887 % 1 * stretch).astype(int)
+    steps = numpy.arange(wanted)
+    stretch = count // wanted
+    places = steps * count // wanted + (steps * steps * 0.6180339887 % 1 * stretch).astype(int)
     return places if device is None else sys.modules["torch"].from_numpy(places).to(device)
 
 
+def thinned(a: Array, wanted: int) -> Array:
+    """A vector of up to this many elements from all over the array."""
+    if size(a) <= wanted:
+        return a.reshape(-1)
+    places = _sample_places(size(a), wanted, a.device if is_torch(a) else None)
+    return a.take(places) if is_torch(a) else a.flat[places]
+
+
 def sample(a: Array) -> list[float]:
-    """Up to SAMPLE elements from all over the array."""
-    if size(a) <= SAMPLE:
-        return list(a.reshape(-1).tolist())
-    places = _sample_places(size(a), a.device if is_torch(a) else None)
-    return list((a.take(places) if is_torch(a) else a.flat[places]).tolist())
+    return list(thinned(a, SAMPLE).tolist())

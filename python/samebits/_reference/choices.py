@@ -143,10 +143,16 @@ def _group_ends(like: Array, count: int, groups: Sequence[tuple[int, int]]) -> t
     return first, last
 
 
-def _in_any_order(values: Quantity, found: Candidates, first: Array, last: Array) -> Candidates:
-    """Lets each place have any element of its group."""
-    spread = arrays.finite_or(abs(values.value[..., first] - values.value[..., last]))
-    values.errors += Errors(carried=errors.jumping(spread))
+def _in_any_order(
+    choices: Choices, values: Quantity, found: Candidates, first: Array, last: Array
+) -> Candidates:
+    """Lets each place have any element of its group. If there are enough runs to put each element
+    in each place, they show which outputs depend on the order, as a sum of the group does not."""
+    if int((last - first).max()) < 2 * WIDEST:
+        choices.matter = True
+    else:
+        spread = arrays.finite_or(abs(values.value[..., first] - values.value[..., last]))
+        values.errors += Errors(carried=errors.jumping(spread))
     return Candidates(found.pool, found.first[..., first], found.end[..., last])
 
 
@@ -183,7 +189,8 @@ def ranked(
     if a.model.bounds and not is_empty and not (stable and found is None):
         jumps.widen(values, pick, a)
         candidates = _candidates(key, radius, order, count)
-        candidates = _in_any_order(values, candidates, first, last) if unordered else candidates
+        if unordered:
+            candidates = _in_any_order(choices, values, candidates, first, last)
         if (width := int((candidates.end - candidates.first).max())) > 1:
             tie, indices.candidates = Tie(radius, width), candidates
     if a.unknown is not None:

@@ -38,7 +38,12 @@ def _finish_basic(result: Quantity, inherited: Errors, *operands: Quantity) -> Q
 def negative(a: Quantity) -> Quantity:
     negated = None if a.number is None else -a.number
     return replace(
-        a, value=-a.value, errors=a.errors.each(Error.negated), number=negated, candidates=None
+        a,
+        value=-a.value,
+        errors=a.errors.each(Error.negated),
+        number=negated,
+        candidates=None,
+        is_exponential=False,
     )
 
 
@@ -47,6 +52,7 @@ def add(a: Quantity, b: Quantity) -> Quantity:
     if not a.model.bounds:
         return result
     inherited = entering(a, result) + entering(b, result)
+    result.is_exponential = all(q.is_exponential or (q.number or 0) > 0 for q in (a, b))
     return _finish_basic(result, inherited, a, b)
 
 
@@ -65,7 +71,7 @@ def _is_power_of_two(q: Quantity) -> bool:
 def _scaled_terms(a: Quantity, b: Quantity, result: Quantity) -> Errors:
     """The errors of `a` as it is scaled by `b`."""
     own = entering(a, result)
-    is_scale = arrays.size(b.raw.signed) < arrays.size(result.value) and not _is_power_of_two(b)
+    is_scale = arrays.size(b.raw.signed) < arrays.size(result.value) and not b.only_shifts
     return own + Errors(steps=a.terms) if is_scale else own
 
 
@@ -85,6 +91,20 @@ def _product_of_errors(a: Errors, b: Errors) -> Errors:
     return Errors(None, wide, errors.jumping(far_a * b.radius(REACH)))
 
 
+def _shifted(a: Quantity, factor: Quantity, result: Quantity) -> Quantity:
+    """A product with zeros and powers of two, which is rounded just as `a` is."""
+    count = arrays.size(result.value)
+    if a.step == result.step and arrays.size(a.raw.signed) == count and not a.saved:
+        given = a.errors.each(lambda error: error.for_size(count))
+        result.unrounded = a.unrounded
+    else:
+        given = entering(a, result)
+    result.errors = given.times(factor.finite) + Errors(
+        arrays.full(result.value, a.model.accumulator.smallest) if factor.number is None else None
+    )
+    return result
+
+
 def multiply(a: Quantity, b: Quantity) -> Quantity:
     if a is b:
         return smooth(a, lambda x: x * x, BASIC)
@@ -93,9 +113,10 @@ def multiply(a: Quantity, b: Quantity) -> Quantity:
     result = result_of(a.value * b.value, a, b)
     if not a.model.bounds:
         return result
-    if _is_power_of_two(b) and a.errors and (a.step is None or a.step.smallest < 1e-30):
-        result.errors, result.unrounded = a.errors.times(b.finite), a.unrounded
-        return result
+    if result.step is None or result.step.smallest < 1e-30:  # in f16 it may underflow
+        for scaled, factor in ((a, b), (b, a)):
+            if scaled.errors and factor.only_shifts:
+                return _shifted(scaled, factor, result)
     left, right = _scaled_terms(a, b, result), _scaled_terms(b, a, result)
     inherited = left.times(b.finite) + right.times(a.finite) + _product_of_errors(left, right)
     if result.step is not None and result.step.smallest > 1e-30 and (a.unrounded or b.unrounded):
@@ -141,9 +162,10 @@ def _secant(
     xp = arrays.library(value)
     x = a.raw.signed
     reach = xp.maximum(radius, a.finite.size * 2.0**-26) + 1e-300
-    up, down = f(x + reach) - value, value - f(x - reach)
+    lowest = x * (x / (x + reach)) if has_pole and a.is_exponential else x - reach
+    up, down = f(x + reach) - value, value - f(lowest)
     slope = xp.copysign(xp.fmax(abs(up), abs(down)), xp.where(up == up, up, down)) / reach
-    if has_pole:
+    if has_pole and not a.is_exponential:
         slope = xp.where(reach >= abs(x), STEEPEST, slope)
     return Slope(xp.clip(arrays.finite_or(slope, STEEPEST), -STEEPEST, STEEPEST))
 
@@ -190,6 +212,7 @@ def smooth(
 
 def exp(a: Quantity) -> Quantity:
     result = smooth(a, arrays.library(a.value).exp, of_operand=BASIC)
+    result.is_exponential = True
     if result.unknown is not None:
         # Masks that add up to less than the least number give 0 whether or not they overflow.
         below = a.finite.signed / -a.model.accumulator.largest

@@ -31,6 +31,8 @@ class Shared:
     index: Array  # which of the source's elements that is
     count: int  # of the source's elements
     repeats: float  # as in Error
+    # It stands for several errors, so elements whose `index` differs may have a part in common.
+    is_merged: bool = False
 
 
 class Slope:
@@ -99,12 +101,22 @@ class Error:
         return self.worst if likely is None else arrays.library(likely).fmin(self.worst, likely)
 
 
+def _merged(a: Shared, b: Shared) -> Shared:
+    xp = arrays.library(a.deviation)
+    deviation = xp.copysign(xp.hypot(a.deviation, b.deviation), a.deviation + b.deviation)
+    coarser, finer = (a, b) if a.count <= b.count else (b, a)
+    index = xp.where(coarser.index < 0, finer.index, coarser.index)
+    return Shared(deviation, index, coarser.count, max(a.repeats, b.repeats), True)
+
+
 def _limited(shared: dict[object, Shared]) -> dict[object, Shared]:
+    """Merges the oldest two errors among those that are most nearly as widely shared."""
     while len(shared) > MOST_SHARED:
-        (_, a), (_, b), *rest = shared.items()
-        xp = arrays.library(a.deviation)
-        deviation = xp.copysign(xp.hypot(a.deviation, b.deviation), a.deviation + b.deviation)
-        shared = {object(): common_to_all(deviation), **dict(rest)}
+        width = {key: max(s.repeats, 1 / s.count) for key, s in shared.items()}
+        pairs = itertools.combinations(shared, 2)
+        a, b = min(pairs, key=lambda pair: abs(math.log(width[pair[0]] / width[pair[1]])))
+        rest = {key: s for key, s in shared.items() if key not in (a, b)}
+        shared = {object(): _merged(shared[a], shared[b]), **rest}
     return shared
 
 
@@ -227,6 +239,7 @@ def moved(
             move_arrays(move, [part and part.index for part in parts], shapes, -1),
             max(part.count for part in present),
             max(part.repeats for part in present),
+            any(part.is_merged for part in present),
         )
     return Error(
         move_arrays(move, [error and error.worst for error in errors], shapes),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -95,6 +96,8 @@ class Quantity:
     terms: Error | None = None
     factor: Array | None = None  # in f16: the largest that its elementwise steps have applied
     fp8: bool = False  # it comes from FP8 data
+    # It is a sum of exponentials and positive numbers, so its errors are factors and it is never 0.
+    is_exponential: bool = False
     number: float | None = None  # its value, if it is a plain number in the reference
 
     @property
@@ -124,6 +127,17 @@ class Quantity:
     @property
     def is_exact(self) -> bool:
         return not self.errors and not self.unrounded and self.unknown is None
+
+    @functools.cached_property
+    def only_shifts(self) -> bool:
+        """Whether each value is exactly 0 or a power of two, so that products with it are exact."""
+        if self.number is not None:
+            return abs(math.frexp(self.number)[0]) == 0.5
+        if not self.is_exact or 0 in self.shape:
+            return False
+        if any(abs(math.frexp(x)[0]) not in (0, 0.5) for x in arrays.sample(self.raw.signed)):
+            return False
+        return self.is_finite and self.fits(Format(0.5, 0.0, math.inf))
 
     def fits(self, to: Format) -> bool:
         """Whether each value is one of the format's."""

@@ -156,3 +156,14 @@ def evaluate(
             dtype = (dtypes or {}).get((output.kind, output.path), output.dtype)
             truths.append(truth_of(replace(output, dtype=dtype), q, values, choices.width > WIDEST))
     return truths
+
+
+def tied_results(function: Function, args: Sequence[Any]) -> list[Any]:
+    """For each output but the gradients: a mask of the elements that a tied index can move, or None
+    if there are none."""
+    plain, choices = _model(args, {}, tf32=False, bounds=False), Choices()
+    with _running(function):
+        found = _tracer(args, {}).trace(function, args, {}, None, plain, choices)
+    if not choices.sorts:
+        return [None] * len(found)
+    return [truth.moved for truth in evaluate(function, args)]

@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from . import arrays, elementwise, errors, jumps, quantity
 from .arrays import Array, add
 from .errors import Error, Shared, Slope
-from .formats import FORMATS
+from .formats import FORMATS, Format
 from .quantity import Errors, Quantity, finish
 
 # Terms have few distinct values in 16 bits, so some of their errors are always taken to be equal.
-LEAST_REPEATS = 1 / 16
+LEAST_REPEATS = 1 / 64
+# An output's bound allows half as many steps again, which makes these deviations 8.
+LIKELY = jumps.DEVIATIONS / 1.5
 
 
 @dataclass
@@ -53,15 +55,13 @@ class Weights:
         """The sum of errors that follow their values' signs, as those of equal values do."""
         return self.signed(arrays.library(a).copysign(a, self.operand.finite.signed))
 
-    def index_after(self, source: Shared) -> Array | None:
-        """The source's index in the result, if each sum has only one of its elements."""
-        if source.count == 1:
-            return arrays.full(source.index, 0)
-        if self.axes is None:
-            return None
+    def index_after(self, source: Shared) -> tuple[Array, bool]:
+        """The source's index at each sum's first term, and whether all its terms have that one."""
+        if source.count == 1 or self.axes is None:
+            return arrays.full(source.index, 0), source.count == 1
         index = arrays.compact(arrays.spread(source.index, self.operand.shape))
         first = index[tuple(slice(0, 1 if d in self.axes else None) for d in range(index.ndim))]
-        return first if first.shape == index.shape or bool((index == first).all()) else None
+        return first, first.shape == index.shape or bool((index == first).all())
 
 
 def _beyond_chance(signed: Array, variance: Array) -> Array:
@@ -81,19 +81,21 @@ def _summed(error: Error, weights: Weights, alike: Array) -> Error:
             unsigned = error.repeats * _beyond_chance(weights.signed(deviation), own)
             agreeing = arrays.library(own).maximum(agreeing, unsigned)
         own = own + agreeing
-    shared, common = {}, None
+    shared = {}
     for key, source in error.shared.items():
         signed = weights.signed(source.deviation)
-        index = weights.index_after(source)
-        if index is not None:
+        index, is_single = weights.index_after(source)
+        if is_single:
             shared[key] = replace(source, deviation=signed, index=index)
             continue
         variance = weights.squares(source.deviation * source.deviation)
         same = max(source.repeats, LEAST_REPEATS, min(1, arrays.size(worst) / source.count))
         own = add(own, variance)
-        common = add(common, same * _beyond_chance(signed, variance))
-    if common is not None and common.any():
-        shared[object()] = errors.common_to_all(common**0.5)
+        common = (1 if source.is_merged else same) * _beyond_chance(signed, variance)
+        if common.any():
+            # Sums that start at the same element of the source are taken to have the same ones.
+            count = min(source.count, arrays.size(index))
+            shared[object()] = Shared(common**0.5, index, count, source.repeats, True)
     jump = None
     if error.jump is not None:
         # A few ties may all go the other way. The variance covers what many of them come to.
@@ -116,6 +118,13 @@ class Terms:
     @functools.cached_property
     def alike(self) -> Array:
         return arrays.finite_or(self.size * self.size / (self.count * self.squares)) ** 8
+
+    def alike_in(self, step: Format | None) -> Array:
+        """Terms that are spread over many of the format's values seldom have the same error."""
+        if step is None:
+            return self.alike
+        spread = arrays.at_least(self.count * self.squares / (self.size * self.size) - 1, 1e-30)
+        return arrays.library(spread).fmin(self.alike, 2 * step.roundoff / spread**0.5)
 
     def error(self, roundoff: float) -> tuple[Array, Array]:
         """In roundoffs: at worst, and unless the order of adding follows the values."""
@@ -159,7 +168,7 @@ def linear(
     _mark_overflow(result, terms)
 
     def summed(error: Error) -> Error:
-        error = _summed(error.for_size(arrays.size(a.value)), weights, terms.alike)
+        error = _summed(error.for_size(arrays.size(a.value)), weights, terms.alike_in(a.step))
         return replace(error, repeats=max(error.repeats, overlap))
 
     given = a.as_operand(None)
@@ -170,7 +179,11 @@ def linear(
     own = own + arrays.at_least(terms.count - 1, 0) * accumulator.smallest
     if a.is_exact and not own.any():
         return result
-    result.errors = replace(given.each(summed), arithmetic=add(inherited, own))
+    found = given.each(summed)
+    # The terms never all err fully. With this as their worst case, the few roundings that follow
+    # the sum count by their sizes, which is less than 8 of their deviations.
+    steps = found.steps and replace(found.steps, worst=found.steps.radius(LIKELY))
+    result.errors = Errors(add(inherited, own), found.carried, steps)
     result.unrounded = a.step is not None
     return result
 
@@ -185,8 +198,9 @@ def accumulate(base: Quantity, source: Quantity, apply: Callable[..., Array]) ->
     )
 
 
-def weighted(a: Quantity, apply: Callable[[Array], Array]) -> Quantity:
-    """A step in which each result is a sum with fixed positive weights, such as a mean."""
+def weighted(a: Quantity, apply: Callable[[Array], Array], is_mean: bool) -> Quantity:
+    """A step in which each result is a sum with fixed positive weights. A mean is scaled after its
+    sum, and in any other each term may be scaled before it."""
     result = Quantity(a.model, apply(a.value), step=a.step)
     if not a.model.bounds or arrays.size(result.value) == 0:
         return result
@@ -198,8 +212,10 @@ def weighted(a: Quantity, apply: Callable[[Array], Array]) -> Quantity:
         arithmetic=None if given.arithmetic is None else weights.sizes(given.arithmetic),
     )
     size = abs(weights.sizes(a.finite.size))
-    if a.step is not None:  # each term may be scaled before the sum, or the sum after it
-        inherited += Errors(steps=errors.rounding(size, a.step))
+    if a.step is not None:
+        inherited += Errors(steps=errors.rounding(result.finite.size if is_mean else size, a.step))
+        off = result.finite.signed * a.step.roundoff  # a count or its reciprocal may be rounded
+        inherited += Errors(steps=Error(abs(off), shared={object(): errors.common_to_all(off / 3)}))
     # Windows may overlap, so a result can have more terms than the sizes show.
     ratio = arrays.size(a.value) / arrays.size(result.value)
     return finish(result, inherited, (8 + 4 * ratio**0.5) * size)

@@ -411,7 +411,8 @@ def _embedding_backward(s: Step, dy: Tensor, *args: Any) -> Quantity:
 def _summing(s: Step, x: Tensor, *args: Any, **kwargs: Any) -> Quantity:
     """For an op whose results are sums, or means with positive weights, of its first argument."""
     rest = [a.double() if isinstance(a, torch.Tensor) else a for a in args]
-    return sums.weighted(s(x), lambda a: s.op(a.contiguous(), *rest, **kwargs))
+    is_mean = s.op.overloadpacket.__name__.endswith(("pool2d", "pool3d"))
+    return sums.weighted(s(x), lambda a: s.op(a.contiguous(), *rest, **kwargs), is_mean)
 
 
 for _name in (*(f"{kind}avg_pool{rank}d" for kind in ("", "_adaptive_") for rank in (2, 3)),):

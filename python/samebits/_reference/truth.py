@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import arrays, errors
 from .arrays import Array, Shape, add
-from .errors import Error
+from .errors import Error, Shared
 from .formats import FORMATS, is_fp8
 from .quantity import Errors, Quantity
 from .results import Output
@@ -16,6 +16,9 @@ from .results import Output
 # Of an error that is the same in every element, this many deviations count as lean, and half a
 # deviation as scatter, so that an element's bound covers seven.
 LEAN = 3
+# An error counts as such if two elements have it in common with this chance.
+COMMON = 1 / 6
+DRAWN = 4096  # elements, which stand for an output in its statistics
 UNDETERMINED = 2
 
 _ARRAYS = {
@@ -55,6 +58,7 @@ class Truth:
             if a is not None
         }
         self.value = self.parts["value"]
+        self.moved: Array | None = None  # marks the elements that a tied index can move
         pool_count = self.parts["pool"].size if "pool" in self.parts else 0
         self._derived = _Derived(self.value.size, pool_count, together)
         for name, a in self.parts.items():
@@ -62,18 +66,59 @@ class Truth:
         self.address = ctypes.addressof(self._derived)
 
 
-def _lean_and_scatter(error: Error, shape: Shape) -> tuple[Array, Array]:
-    zero = arrays.full(error.worst, 0)
-    variance, common = zero if error.own is None else error.own, zero
+class _Spread(NamedTuple):
+    lean: Array
+    variance: Array
+    # Each part of the variance, with the chance that two elements have that error in common.
+    parts: list[tuple[Array, float]]
+
+
+def _sameness(source: Shared, shape: Shape) -> float:
+    """The chance that an element has another one's error from this source."""
+    drawn = arrays.sample(arrays.spread(source.index, shape))
+    reached = [index for index in drawn if index >= 0]
+    if 8 * len(reached) < len(drawn):
+        return max(source.repeats, 1 / source.count) / 4
+    same = max(source.repeats, 1 / source.count, errors.chance_of_a_pair(reached))
+    return same * len(reached) / len(drawn)
+
+
+def _spread_of(error: Error, shape: Shape) -> _Spread:
+    common = zero = arrays.full(error.worst, 0)
+    # The results of one row of a product count as a few independent errors.
+    parts = [] if error.own is None else [(error.own, max(error.repeats, 1 / (4 * error.rows)))]
     for source in error.shared.values():
-        drawn = arrays.sample(arrays.spread(source.index, shape))
-        same = max(source.repeats, 1 / source.count, errors.chance_of_a_pair(drawn))
-        # The more values the source has, the more they average out.
-        lean = LEAN * min(1, 2 * same**0.5)
-        square = source.deviation * source.deviation
-        common = common + square * lean**2
-        variance = variance + square * (1 - 0.75 * (lean / LEAN) ** 2)
-    return add(common**0.5, error.jump), variance**0.5
+        square, same = source.deviation * source.deviation, _sameness(source, shape)
+        if same >= COMMON:
+            common = common + square
+            parts.append((square / 4, 0.0))
+        else:
+            parts.append((square, same))
+    variance = sum((part for part, _ in parts), zero)
+    return _Spread(add(LEAN * common**0.5, error.jump), variance, parts)
+
+
+def _repeats(q: Quantity, spreads: Sequence[_Spread], roundoff: float) -> float:
+    """The chance that two elements have the same error, as the tests of a factor and of an offset
+    see it. They weigh each element by how small its errors should be."""
+    if not any(same for spread in spreads for _, same in spread.parts):
+        return 0.0
+
+    def drawn(a: Array) -> Array:
+        return arrays.finite_or(arrays.thinned(arrays.spread(a, q.shape), DRAWN))
+
+    value = abs(drawn(q.value))
+    lean = sum((drawn(spread.lean) for spread in spreads), value * roundoff)
+    parts = [(drawn(part), same) for spread in spreads for part, same in spread.parts]
+    variance = sum(part for part, _ in parts)
+    repeated = sum(part * same for part, same in parts)
+    weight = arrays.finite_or(1 / (lean * lean + variance))
+    found = []
+    for direction in (value, 1):
+        square = (weight * direction) ** 2
+        found.append(float((square * repeated).sum() / (square * variance).sum()))
+    most = max(same for _, same in parts)
+    return max(share if share <= most else most for share in found)
 
 
 def _moved_by_ties(q: Quantity, others: Sequence[Array], is_wide_tie: bool) -> Array | None:
@@ -106,15 +151,17 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
     parts = {"value": q.value, "arithmetic": given.arithmetic}
     if given.arithmetic is not None and q.model.accumulator == FORMATS["f64"]:
         parts["arithmetic"] = 2 * given.arithmetic  # the truth errs as much as a kernel does
+    moved = None
     if q.candidates is not None:
         parts.update(vars(q.candidates))
     elif others and (moved := _moved_by_ties(q, others, is_wide_tie)) is not None:
         given += Errors(carried=errors.jumping(moved))
     given = given.each(lambda error: error.for_size(count))
-    repeats = 0.0
+    repeats, spreads = 0.0, []
     for name, error in (("carried", given.carried), ("steps", given.steps)):
         if error is not None:
-            lean, scatter = _lean_and_scatter(error, q.shape)
+            spreads.append(_spread_of(error, q.shape))
+            lean, scatter = spreads[-1].lean, spreads[-1].variance ** 0.5
             parts[f"{name}_lean"], parts[f"{name}_scatter"] = lean, scatter
             worst = error.worst
             if name == "steps":
@@ -122,8 +169,7 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
                 worst = worst + (worst if error.jump is None else abs(worst - error.jump)) / 2
             worst = xp.fmin(worst, lean + 8 * scatter)
             parts["carried" if name == "carried" else "steps_worst"] = worst
-            # The results of one row of a product count as a few independent errors.
-            repeats = max(repeats, error.repeats, 1 / (4 * error.rows))
+            repeats = max(repeats, _repeats(q, spreads, own.roundoff if own else 0))
     parts["ties"] = given.steps and given.steps.jump
     bound = add(add(given.arithmetic, parts.get("carried")), parts.get("steps_worst"))
     unknown = None if bound is None else ~xp.isfinite(bound) & xp.isfinite(q.value)
@@ -131,4 +177,6 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
         unknown = q.unknown > 0 if unknown is None else unknown | (q.unknown > 0)
     if unknown is not None and unknown.any():
         parts["overflows"] = UNDETERMINED * arrays.as_f64(unknown)
-    return Truth(output, parts, max(1.0, repeats * count))
+    truth = Truth(output, parts, max(1.0, repeats * count))
+    truth.moved = None if moved is None else moved > 0
+    return truth
