@@ -18,6 +18,9 @@ typedef struct {
     const char *sentence; /* with one %s for the amount, unless it is SB_ONCE */
     int mutation;         /* for the model */
     sb_amounts amounts;
+    /* Tells apart the mistakes of one cause, so that shrinking keeps to one. SB_EACH_NARROWER needs
+     * it, and puts the dtype before it. */
+    const char *model;
     /* In place of a mutation, for a mistake whose result depends on details that no model knows:
      * whether the outputs bear its marks. `wrong` has, by tensor index, NULL or a flag for each
      * element. */

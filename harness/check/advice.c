@@ -106,9 +106,9 @@ void sb_advise(const sb_job *job, sb_grade grade, sb_finding *finding) {
                          required ? "requirement" : "promise");
     } else if (grade != SB_UNGRADED) {
         sb_assign_format(&finding->advice,
-                         "stepwise is accepted, and the result meets only narrow: sum in %s, or if "
-                         "sums in %s are meant, declare that as the plan's accumulator",
-                         usual, dtype);
+                         "stepwise is accepted, and the result meets only narrow: if the kernel "
+                         "sums in %s, sum in %s or declare that as the plan's accumulator",
+                         dtype, usual);
     }
     if (grade != SB_UNGRADED) {
         sb_strings_add(met, sb_grade_names[grade]);

@@ -90,8 +90,9 @@ static sb_explanation explain_part(const sb_job *job, sb_fixture *fixture, size_
            : sb_unexplained;
     sb_arrays_free(&own);
     /* A pattern among a part's wrong elements says nothing about the whole. */
-    return found.reproduced ? sb_explanation_of(found.cause, "in one sample, %s", found.sentence)
-                            : sb_unexplained;
+    sb_explanation whole = sb_explanation_of(found.cause, "in one sample, %s", found.sentence);
+    memcpy(whole.model, found.model, sizeof whole.model);
+    return found.reproduced ? whole : sb_unexplained;
 }
 
 static sb_explanation explain_samples(const sb_job *job, sb_fixture *fixture, const sb_eval *truth,

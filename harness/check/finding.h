@@ -12,6 +12,7 @@
 
 static inline void sb_explain_finding(sb_finding *finding, const sb_explanation *explanation) {
     sb_set_cause(finding, explanation->cause, explanation->sentence);
+    sb_assign(&finding->model, explanation->model);
     finding->needs_load = explanation->needs_load;
 }
 

@@ -31,6 +31,7 @@ typedef struct {
     unsigned got_classes, expected_classes;
     bool every_run; /* some element's extremes are both wrong, on one side of the truth */
     int64_t not_finite;
+    double largest_error, largest_relative_error;
     int64_t by_size[24]; /* the other wrong elements, by the power of 4 in their share */
 } mismatches;
 
@@ -90,7 +91,14 @@ static bool lies_above(const sb_array *array, int64_t index, double truth) {
     return isnan(value) ? (sb_array_bits(array, index) >> sign & 1) == 0 : value > truth;
 }
 
-static void count_by_size(mismatches *found, double got, double share) {
+static void count_by_size(mismatches *found, double got, double truth, double share) {
+    const double error = fabs(got - truth);
+    if (isfinite(error)) {
+        found->largest_error = fmax(found->largest_error, error);
+    }
+    if (isfinite(error / truth)) {
+        found->largest_relative_error = fmax(found->largest_relative_error, error / fabs(truth));
+    }
     const int last = (int)SB_COUNT(found->by_size) - 1;
     const int size = ilogb(share) / 2;
     ++*(isfinite(got) ? &found->by_size[size < last ? size : last] : &found->not_finite);
@@ -101,6 +109,9 @@ static void set_sizes(sb_finding *finding, const mismatches *found) {
     while (count > 0 && found->by_size[count - 1] == 0) {
         count--;
     }
+    finding->largest_error = found->largest_error > 0 ? sb_measured(found->largest_error) : NAN;
+    finding->largest_relative_error =
+        found->largest_relative_error > 0 ? sb_measured(found->largest_relative_error) : NAN;
     finding->not_finite = sb_some(found->not_finite);
     sb_assign_numbers(&finding->by_size, found->by_size, count);
 }
@@ -139,7 +150,7 @@ static mismatches find_mismatches(const comparison *c, int t) {
                 found.first_in = worse;
             }
             double truth = c->truth->truth[t].value[i];
-            count_by_size(&found, sb_at(worse, i), share);
+            count_by_size(&found, sb_at(worse, i), truth, share);
             found.got_classes |= class_of(sb_at(worse, i), low->dtype);
             found.expected_classes |= class_of(truth, low->dtype);
             found.every_run |= high != low && below > 1 && above > 1 &&

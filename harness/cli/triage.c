@@ -11,6 +11,7 @@
 static void explain(FILE *out, sb_triage *triage) {
     sb_triage_examine(triage);
     sb_triage_blame(triage);
+    sb_show_headline(out, triage);
     sb_show_kernels(out, triage);
     SB_EACH(const sb_result *, result, triage->results) {
         sb_show_result(out, result, triage->settings.verbose);

@@ -12,10 +12,17 @@ static void try_mistake(sb_search *s, const sb_mistake *mistake) {
         snprintf(amount, sizeof amount, "%" PRId64 " term%s", amounts[i],
                  amounts[i] == 1 ? "" : "s");
         sb_hypothesis h = sb_hypothesis_of(s);
+        char model[sizeof s->answer.model];
+        h.model = mistake->model;
+        if (mistake->amounts == SB_EACH_NARROWER) {
+            snprintf(model, sizeof model, "%s_%s", sb_dtype_name((sb_dtype)amounts[i]), h.model);
+            h.model = model;
+        }
         h.modelled = true;
         h.mutation = mistake->mutation;
         h.amount = amounts[i];
-        h.trusts_zero = mistake->amounts == SB_ONCE;
+        /* Nothing but zeros does not show where a row ended. */
+        h.trusts_zero = mistake->amounts == SB_ONCE && strcmp(mistake->cause, "dropped_tail") != 0;
         sb_try(&h, mistake->cause, mistake->sentence,
                mistake->amounts == SB_EACH_NARROWER ? sb_dtype_name((sb_dtype)amounts[i]) : amount);
     }
@@ -112,8 +119,9 @@ static void search(sb_search *s) {
         sb_try_addresses,       sb_try_strides,
     };
     static void (*const general[])(sb_search *) = {
-        recognise_mistakes,     sb_find_special_inputs, sb_find_wrong_tail,
-        sb_find_unaligned_rows, sb_find_factor,         sb_find_rounding,
+        sb_describe_constant, recognise_mistakes,     sb_find_special_inputs,
+        sb_find_wrong_tail,   sb_find_unaligned_rows, sb_find_narrowed_results,
+        sb_find_factor,       sb_describe_factors,    sb_describe_small_errors,
     };
     compute_saved_tensors(s);
     for (size_t i = 0; i < SB_COUNT(specific) && !s->done; i++) {
@@ -143,16 +151,20 @@ static sb_explanation explain_by(void (*method)(sb_search *), const sb_case *c, 
                    standard,
                    .lead = -1,
                    .budget = budget,
-                   .answer = {SB_UNKNOWN_CAUSE, "no likely mistake reproduces this result"}};
+                   .answer = sb_unexplained};
     for (int t = 0; t < s.spec->tensor_count; t++) {
         s.inputs[t] = s.spec->tensors[t].role == SB_INPUT ? eval->inputs[t] : (sb_array){0};
     }
     if (mark_wrong_elements(&s)) {
         method(&s);
     }
-    if (!s.found && s.cut_short) {
-        snprintf(s.answer.sentence, sizeof s.answer.sentence,
-                 "the case is too large to try every likely mistake; triage tries a smaller one");
+    if (!s.found) {
+        snprintf(
+            s.answer.sentence, sizeof s.answer.sentence, "%s%s%s", s.seen, s.seen[0] ? "; " : "",
+            !s.cut_short ? "no likely mistake reproduces this result"
+            : sb_is_user_op(s.spec->op)
+                ? "the case is too large to try every likely mistake"
+                : "the case is too large to try every likely mistake; triage tries a smaller one");
     }
     for (int t = 0; t < s.spec->tensor_count; t++) {
         free(s.wrong[t]);

@@ -301,8 +301,7 @@ void sb_try(sb_hypothesis *h, const char *cause, const char *format, ...) {
         va_start(args, format);
         vsnprintf(sentence, sizeof sentence, format, args);
         va_end(args);
-        h->search->answer.reproduced |= !h->search->found;
-        sb_conclude(h->search, cause, "%s", sentence);
+        sb_conclude_by_model(h->search, cause, h->model, sentence);
     }
     sb_hypothesis_free(h);
 }

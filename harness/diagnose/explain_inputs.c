@@ -11,7 +11,7 @@ static void try_constant(sb_search *s, int t, double value, const char *as) {
     for (int64_t i = 0; array != NULL && i < array->count; i++) {
         sb_put(array, i, value);
     }
-    sb_try(&h, "ignored_input", "matches %s with %s ignored, %s", s->spec->op->name,
+    sb_try(&h, "ignored_input", "matches %s with %s ignored, %s", sb_subject(s),
            s->spec->tensors[t].name, as);
 }
 
@@ -27,7 +27,7 @@ static void try_masks(sb_search *s) {
         h.abandoned = mask == NULL;
         h.mask = h.inputs[t].data;
         sb_try(&h, inverted ? "wrong_convention" : "ignored_input", "matches %s with the mask %s",
-               s->spec->op->name, inverted ? "inverted" : "ignored");
+               sb_subject(s), inverted ? "inverted" : "ignored");
     }
 }
 
@@ -78,8 +78,9 @@ static double truncated(double value, double digits) {
 }
 
 static void try_replacing(sb_search *s, replacement *replace, double with, const char *cause,
-                          const char *what) {
+                          const char *model, const char *what) {
     sb_hypothesis h = sb_hypothesis_of(s);
+    h.model = model;
     for (int t = 0; t < s->spec->tensor_count && !h.abandoned; t++) {
         sb_array *array = NULL;
         for (int64_t i = 0; sb_is_float_input(s, t) && i < s->inputs[t].count; i++) {
@@ -95,21 +96,24 @@ static void try_replacing(sb_search *s, replacement *replace, double with, const
     }
     h.abandoned = h.abandoned || h.owned == 0;
     h.trusts_zero = true;
-    sb_try(&h, cause, "matches %s with %s", s->spec->op->name, what);
+    sb_try(&h, cause, "matches %s with %s", sb_subject(s), what);
 }
 
 void sb_try_replaced_values(sb_search *s) {
-    try_replacing(s, nan_as, -INFINITY, "nan_handling", "each NaN skipped, as if -inf");
-    try_replacing(s, nan_as, INFINITY, "nan_handling", "each NaN taken as +inf");
-    try_replacing(s, nan_as, 0, "nan_handling", "each NaN taken as 0");
-    try_replacing(s, clamped, OWN_DTYPE, "nan_handling",
+    try_replacing(s, nan_as, -INFINITY, "nan_handling", NULL, "each NaN skipped, as if -inf");
+    try_replacing(s, nan_as, INFINITY, "nan_handling", NULL, "each NaN taken as +inf");
+    try_replacing(s, nan_as, 0, "nan_handling", NULL, "each NaN taken as 0");
+    try_replacing(s, clamped, OWN_DTYPE, "nan_handling", NULL,
                   "infinities taken as the largest finite values");
-    try_replacing(s, flushed, OWN_DTYPE, "low_precision", "subnormal inputs flushed to 0");
-    try_replacing(s, narrowed, SB_F32, "low_precision", "its inputs rounded to f32");
-    try_replacing(s, narrowed, SB_F16, "low_precision", "its inputs rounded to f16 or TF32");
-    try_replacing(s, narrowed, SB_BF16, "low_precision", "its inputs rounded to bf16");
-    try_replacing(s, truncated, 11, "low_precision", "its inputs cut to TF32");
-    try_replacing(s, truncated, 8, "low_precision", "its inputs cut to bf16");
+    try_replacing(s, flushed, OWN_DTYPE, "low_precision", "flushed_inputs",
+                  "subnormal inputs flushed to 0");
+    try_replacing(s, narrowed, SB_F32, "low_precision", "f32_inputs", "its inputs rounded to f32");
+    try_replacing(s, narrowed, SB_F16, "low_precision", "tf32_inputs",
+                  "its inputs rounded to f16 or TF32");
+    try_replacing(s, narrowed, SB_BF16, "low_precision", "bf16_inputs",
+                  "its inputs rounded to bf16");
+    try_replacing(s, truncated, 11, "low_precision", "tf32_inputs", "its inputs cut to TF32");
+    try_replacing(s, truncated, 8, "low_precision", "bf16_inputs", "its inputs cut to bf16");
 }
 
 typedef struct {
@@ -148,7 +152,7 @@ static void try_tail(sb_search *s, const tail *t) {
     h.has_holes = true;
     sb_try(&h, "dropped_tail",
            "matches %s that uses only the first %" PRId64 " of the %" PRId64 " %s in %s",
-           s->spec->op->name, head, t->rows.length, t->name, s->spec->tensors[t->tensor].name);
+           sb_subject(s), head, t->rows.length, t->name, s->spec->tensors[t->tensor].name);
 }
 
 static void try_tails_along(sb_search *s, uint32_t set, const char *name) {
@@ -188,8 +192,8 @@ static void try_length(sb_search *s, int dim, int64_t change) {
         }
     }
     sb_try(&h, "dropped_tail", "matches %s with dim %d %s %" PRId64 "; its size is %" PRId64,
-           s->spec->op->name, dim, change < 0 ? "cut to" : "filled with zeros up to",
-           h.spec.shape[dim], s->spec->shape[dim]);
+           sb_subject(s), dim, change < 0 ? "cut to" : "filled with zeros up to", h.spec.shape[dim],
+           s->spec->shape[dim]);
 }
 
 /* Leaves the last rows out of a sum over rows, by giving them the index that the op ignores. */
@@ -204,7 +208,7 @@ static void try_skipped_rows(sb_search *s, int t) {
             sb_put(array, row, (double)s->spec->facts[t].also_valid);
         }
         sb_try(&h, "dropped_tail", "matches %s over only the first %" PRId64 " of %" PRId64 " rows",
-               s->spec->op->name, rows - lengths[i], rows);
+               sb_subject(s), rows - lengths[i], rows);
     }
 }
 

@@ -23,7 +23,7 @@ static void try_resolved(sb_hypothesis *h, int param, const char *cause, const c
             sb_text_add_param(&text[i], spec, param);
         }
     }
-    sb_try(h, cause, "matches %s %s %s; the case asks for %s%s", asked->op->name,
+    sb_try(h, cause, "matches %s %s %s; the case asks for %s%s", sb_subject(h->search),
            is_dims ? "over" : "with", sb_text_view(&text[0]), sb_text_view(&text[1]), remark);
     sb_text_free(&text[0]);
     sb_text_free(&text[1]);

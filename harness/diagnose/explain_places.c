@@ -128,11 +128,17 @@ static void examine_wrong_tail(sb_search *s, const profile *p) {
     int64_t start;
     bool finite = isfinite(sb_at(&s->outputs[s->lead], s->lead_element));
     if (finite && p->first_wrong == 1 && p->size > 2 && is_wrong_from(p, 1) && p->others >= 2) {
-        sb_conclude(s, "wrong_stride", "only the first slice of %s is right", p->name);
+        sb_describe(s, "only the first slice of %s is right", p->name);
     } else if (is_likely_end(s, p, is_wrong_from, &start) && start >= 4 &&
                start == p->first_wrong) {
-        sb_conclude(s, "dropped_tail",
-                    "%s is right up to index %" PRId64 " of %" PRId64 ", and the rest is wrong",
+        /* A tail that was left out holds what was there before. Other values were computed. */
+        if (sb_wrong_elements_are_alike(s)) {
+            const double value = sb_at(&s->outputs[s->lead], s->lead_element);
+            sb_conclude(s, "dropped_tail",
+                        "%s is right up to index %" PRId64 " of %" PRId64 ", and the rest is %.6g",
+                        p->name, start - 1, p->size, isnan(value) ? NAN : value);
+        }
+        sb_describe(s, "%s is right up to index %" PRId64 " of %" PRId64 ", and the rest is wrong",
                     p->name, start - 1, p->size);
     }
 }

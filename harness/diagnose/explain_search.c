@@ -18,6 +18,13 @@ void sb_conclude(sb_search *s, const char *cause, const char *format, ...) {
         return;
     }
     char *sentence = s->answer.sentence;
+    if (s->found && s->outputs[s->lead].count == 1) {
+        s->answer = sb_explanation_of(SB_UNKNOWN_CAUSE,
+                                      "%s and %s both fit, and one element cannot tell them apart",
+                                      s->answer.cause, cause);
+        s->done = true;
+        return;
+    }
     if (s->found) {
         size_t used = strlen(sentence);
         snprintf(sentence + used, sizeof s->answer.sentence - used,
@@ -32,6 +39,24 @@ void sb_conclude(sb_search *s, const char *cause, const char *format, ...) {
     s->answer.cause = cause;
     s->found = true;
     s->done = s->cost > TINY_CASE || s->zero_outside;
+}
+
+void sb_conclude_by_model(sb_search *s, const char *cause, const char *model,
+                          const char *sentence) {
+    if (!s->found) {
+        s->answer.reproduced = true;
+        snprintf(s->answer.model, sizeof s->answer.model, "%s", model != NULL ? model : "");
+    }
+    sb_conclude(s, cause, "%s", sentence);
+}
+
+void sb_describe(sb_search *s, const char *format, ...) {
+    if (s->seen[0] == '\0') {
+        va_list args;
+        va_start(args, format);
+        vsnprintf(s->seen, sizeof s->seen, format, args);
+        va_end(args);
+    }
 }
 
 int sb_param_of_kind(const sb_op *op, sb_param_kind kind) {

@@ -3,7 +3,8 @@
  * A hypothesis is the reference run on another problem: other parameters, inputs as a faulty kernel
  * would read them, or a model of a mistake. It is accepted only if it gives every element of every
  * wrong output, and enough of them to rule out chance. A pattern is evidence without a model: where
- * the wrong elements lie, or how far off they are. */
+ * the wrong elements lie, or what they hold. It names a cause only if other mistakes would not
+ * leave it, so the size of the errors never does. Anything else that is seen is only described. */
 #ifndef SB_DIAGNOSE_EXPLAIN_SEARCH_H
 #define SB_DIAGNOSE_EXPLAIN_SEARCH_H
 
@@ -29,6 +30,7 @@ typedef struct {
     bool zero_outside; /* the memory around and between the tensors' elements held zeros */
     bool found, done;
     sb_explanation answer;
+    char seen[200]; /* what to say if no cause is found */
 } sb_search;
 
 /* Entries of sb_hypothesis.source for an element that stays 0, and one that may hold anything. */
@@ -40,6 +42,7 @@ typedef struct {
     sb_array inputs[SB_MAX_TENSORS];
     uint32_t owned; /* bit t: inputs[t] is this hypothesis's own */
     const uint8_t *mask;
+    const char *model; /* for sb_explanation.model; may be NULL */
     /* For each output element, which of the hypothesis's elements it holds. NULL means its own. */
     int64_t *source[SB_MAX_TENSORS];
     bool modelled; /* evaluate the op's model of mistakes, not its definition */
@@ -72,6 +75,16 @@ bool sb_spend(sb_search *s, int64_t cost);
 __attribute__((format(printf, 3, 4))) void sb_conclude(sb_search *s, const char *cause,
                                                        const char *format, ...);
 
+/* The same for a model that gives the result. `model` may be NULL. */
+void sb_conclude_by_model(sb_search *s, const char *cause, const char *model, const char *sentence);
+/* Notes what is seen, without naming a cause. The first note is kept. */
+__attribute__((format(printf, 2, 3))) void sb_describe(sb_search *s, const char *format, ...);
+
+/* What sentences call the op. A user's op is defined by its reference. */
+static inline const char *sb_subject(const sb_search *s) {
+    return sb_is_user_op(s->spec->op) ? "the reference" : s->spec->op->name;
+}
+
 static inline bool sb_is_float_input(const sb_search *s, int tensor) {
     const sb_tensor *t = &s->spec->tensors[tensor];
     return t->role == SB_INPUT && sb_dtype_is_float(t->dtype);
@@ -98,6 +111,9 @@ bool sb_errors_are_slight(const sb_search *s);
 /* Whether every wrong output is the truth times one factor, which it gives. */
 bool sb_common_factor(const sb_search *s, double *value);
 
+/* explain_seen.c: whether the wrong elements of the lead output all hold one value. */
+bool sb_wrong_elements_are_alike(const sb_search *s);
+
 /* The families of hypotheses. */
 void sb_try_dims(sb_search *s);
 void sb_try_windows(sb_search *s);
@@ -117,6 +133,11 @@ void sb_find_wrong_tail(sb_search *s);
 void sb_find_unaligned_rows(sb_search *s);
 void sb_find_special_inputs(sb_search *s);
 void sb_find_factor(sb_search *s);
-void sb_find_rounding(sb_search *s);
+void sb_find_narrowed_results(sb_search *s);
+
+/* The descriptions. */
+void sb_describe_constant(sb_search *s);
+void sb_describe_factors(sb_search *s);
+void sb_describe_small_errors(sb_search *s);
 
 #endif

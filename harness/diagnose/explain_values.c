@@ -155,30 +155,6 @@ bool sb_common_factor(const sb_search *s, double *value) {
     return f.low <= f.high && f.witnesses >= 3 && (f.low > 0 || f.high < 0);
 }
 
-void sb_find_factor(sb_search *s) {
-    double middle;
-    if (!sb_common_factor(s, &middle)) {
-        return;
-    }
-    double terms = (double)sb_sum_length(s);
-    for (int off = -1; off <= 1 && terms > 2; off += 2) {
-        double roundoffs = 2 * FEW_ROUNDINGS * sb_limits(s->outputs[s->lead].dtype).roundoff;
-        if (roundoffs * terms < 1 && fabs(middle * (terms + off) - terms) < 0.02) {
-            sb_conclude(s, "wrong_scale", "every element is the right one times %.0f / %.0f", terms,
-                        terms + off);
-        }
-    }
-    /* A factor near 1 may be rounding: a badly rounded sum scales its whole row, and so does a long
-     * sum of like terms that is kept in the output's dtype. */
-    double roundoff = sb_limits(s->outputs[s->lead].dtype).roundoff;
-    if (fabs(middle - 1) < fmax(2 * sb_limits(SB_BF16).roundoff, 2 * FEW_ROUNDINGS * roundoff)) {
-        sb_find_rounding(s);
-    }
-    if (!s->found && fabs(middle - 1) > FEW_ROUNDINGS * roundoff) {
-        sb_conclude(s, "wrong_scale", "every element is the right one times %.6g", middle);
-    }
-}
-
 /* What arithmetic in a narrower dtype can add to an element's error. */
 static double narrow_bound(const sb_truth *truth, int64_t i, const sb_format_limits *narrow) {
     double size = truth->typical != NULL ? truth->typical[i] : 0;
@@ -246,10 +222,11 @@ static bool looks_rounded(const sb_search *s, int t, sb_dtype narrow) {
     return widespread && errors <= relative * relative * squares;
 }
 
-void sb_find_rounding(sb_search *s) {
+/* The widest dtype whose rounding could make errors like these, or SB_DTYPE_COUNT. */
+static int rounding_that_fits(const sb_search *s) {
     int64_t dtypes[SB_MAX_AMOUNTS];
     int count = sb_amounts_for(s, SB_EACH_NARROWER, 0, dtypes);
-    for (int i = 0; i < count && !s->found; i++) {
+    for (int i = 0; i < count; i++) {
         const sb_dtype narrow = (sb_dtype)dtypes[i];
         bool fits = true;
         for (int t = 0; fits && t < s->spec->tensor_count; t++) {
@@ -257,12 +234,115 @@ void sb_find_rounding(sb_search *s) {
                    (sb_dtype_is_float(s->outputs[t].dtype) && looks_rounded(s, t, narrow));
         }
         if (fits) {
-            sb_conclude(s, "low_precision",
-                        "the errors are small, widespread and within what %s arithmetic "
-                        "gives; the kernel declares %s%s",
-                        sb_dtype_size(narrow) == 2 ? "16-bit" : sb_dtype_name(narrow),
-                        sb_dtype_name(s->standard.accumulator),
-                        s->cut_short ? " (the case is too large to rule out other mistakes)" : "");
+            return narrow;
         }
+    }
+    return SB_DTYPE_COUNT;
+}
+
+void sb_find_factor(sb_search *s) {
+    double middle;
+    if (!sb_common_factor(s, &middle)) {
+        return;
+    }
+    double terms = (double)sb_sum_length(s);
+    for (int off = -1; off <= 1 && terms > 2; off += 2) {
+        double roundoffs = 2 * FEW_ROUNDINGS * sb_limits(s->outputs[s->lead].dtype).roundoff;
+        if (roundoffs * terms < 1 && fabs(middle * (terms + off) - terms) < 0.02) {
+            sb_conclude(s, "wrong_scale", "every element is the right one times %.0f / %.0f", terms,
+                        terms + off);
+        }
+    }
+    /* A factor near 1 may be rounding: a badly rounded sum scales its whole row, and so does a long
+     * sum of like terms that is kept in the output's dtype. */
+    double roundoff = sb_limits(s->outputs[s->lead].dtype).roundoff;
+    if (fabs(middle - 1) < fmax(2 * sb_limits(SB_BF16).roundoff, 2 * FEW_ROUNDINGS * roundoff) &&
+        rounding_that_fits(s) != SB_DTYPE_COUNT) {
+        return;
+    }
+    if (!s->found && fabs(middle - 1) > FEW_ROUNDINGS * roundoff) {
+        sb_conclude(s, "wrong_scale", "every element is the right one times %.6g", middle);
+    }
+}
+
+/* Whether an output holds only values of a narrower dtype, and too many for that to be chance. The
+ * truth of a copy, or of a sum of round numbers, would fit that dtype anyway. */
+static bool is_stored_in(const sb_search *s, int t, sb_dtype narrow) {
+    enum { ENOUGH_BITS = 24 };
+    const sb_array *got = &s->outputs[t];
+    const double each = log2(sb_limits(narrow).roundoff / sb_limits(got->dtype).roundoff);
+    double bits = 0;
+    for (int64_t i = 0; i < got->count; i++) {
+        const double value = sb_at(got, i);
+        const double truth = sb_rounded(s->eval->truth[t].value[i], got->dtype);
+        if (isfinite(value) && sb_rounded(value, narrow) != value) {
+            return false;
+        }
+        const bool is_new = value != 0 && (i == 0 || value != sb_at(got, i - 1));
+        bits += is_new && s->wrong[t][i] && sb_rounded(truth, narrow) != truth ? each : 0;
+    }
+    return bits >= ENOUGH_BITS && looks_rounded(s, t, narrow);
+}
+
+/* Whether each element is the truth cut toward zero, to within the accumulator's own error. */
+static bool is_truncated(const sb_search *s, int t) {
+    enum { FEWEST = 12, SLACK = 16 };
+    const sb_array *got = &s->outputs[t];
+    const sb_truth *truth = &s->eval->truth[t];
+    const sb_format_limits limits = sb_limits(got->dtype);
+    int64_t witnesses = 0;
+    for (int64_t i = 0; i < got->count; i++) {
+        const double value = sb_at(got, i);
+        const double right = truth->value[i];
+        if (!s->wrong[t][i] && (!isfinite(value) || !isfinite(right))) {
+            continue;
+        }
+        const double step =
+            2 * limits.roundoff * ldexp(1, ilogb(fmax(fabs(value), limits.smallest)));
+        const double size = fabs(right) + (truth->typical != NULL ? truth->typical[i] : 0);
+        const double slack = SLACK * sb_limits(s->standard.accumulator).roundoff * size;
+        const double lost = right < 0 ? value - right : right - value;
+        if (!(lost >= -slack && lost < step + slack)) {
+            return false;
+        }
+        witnesses += s->wrong[t][i] && 8 * slack < step && (i == 0 || right != truth->value[i - 1]);
+    }
+    return witnesses >= FEWEST;
+}
+
+void sb_find_narrowed_results(sb_search *s) {
+    int64_t dtypes[SB_MAX_AMOUNTS];
+    const int count = sb_amounts_for(s, SB_EACH_NARROWER, 0, dtypes);
+    /* The narrowest comes first, since its values fit the others too. */
+    for (int i = count; i >= 0 && !s->found; i--) {
+        const bool cut = i == count;
+        bool fits = true;
+        for (int t = 0; fits && t < s->spec->tensor_count; t++) {
+            fits = s->wrong[t] == NULL ||
+                   (sb_dtype_is_float(s->outputs[t].dtype) &&
+                    (cut ? is_truncated(s, t) : is_stored_in(s, t, (sb_dtype)dtypes[i])));
+        }
+        if (fits && cut) {
+            sb_conclude_by_model(
+                s, "low_precision", "truncated_results",
+                "matches results that are cut toward zero, not rounded to nearest");
+        } else if (fits) {
+            char sentence[100];
+            snprintf(sentence, sizeof sentence,
+                     "every result is an exact %s value, and is right to about that precision",
+                     sb_dtype_name((sb_dtype)dtypes[i]));
+            sb_conclude_by_model(s, "low_precision", "narrow_results", sentence);
+        }
+    }
+}
+
+void sb_describe_small_errors(sb_search *s) {
+    const int fitting = rounding_that_fits(s);
+    if (fitting != SB_DTYPE_COUNT) {
+        const sb_dtype narrow = (sb_dtype)fitting;
+        sb_describe(s,
+                    "the errors are small and widespread, as from %s rounding or from a slightly "
+                    "different formula",
+                    sb_dtype_size(narrow) == 2 ? "16-bit" : sb_dtype_name(narrow));
     }
 }

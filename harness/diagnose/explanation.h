@@ -7,6 +7,7 @@
 typedef struct {
     const char *cause; /* a static string; "unknown" if nothing fits */
     char sentence[400];
+    char model[40];  /* which of the cause's models fits, if it has several; otherwise empty */
     bool reproduced; /* a model of the mistake gives the result; stronger than a pattern */
     bool needs_load; /* the result did not vary again on an idle device */
 } sb_explanation;

@@ -6,6 +6,7 @@ harness_sources += files(
   'explain_params.c',
   'explain_places.c',
   'explain_search.c',
+  'explain_seen.c',
   'explain_values.c',
   'explanation.c',
   'failing.c',

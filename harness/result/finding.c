@@ -89,6 +89,7 @@ static const sb_schema known_fault = SB_SCHEMA(sb_known_fault, known_fault_membe
 static const sb_member finding_members[] = {
     SB_MEMBER(sb_finding, kind, SB_AS_ENUM, .names = sb_kind_names),
     SB_MEMBER(sb_finding, cause, SB_AS_STRING),
+    SB_MEMBER(sb_finding, model, SB_AS_STRING),
     SB_MEMBER(sb_finding, tensor, SB_AS_STRING),
     SB_MEMBER(sb_finding, message, SB_AS_STRING),
     SB_MEMBER(sb_finding, explanation, SB_AS_STRING),
@@ -110,6 +111,8 @@ static const sb_member finding_members[] = {
     SB_MEMBER(sb_finding, check, SB_AS_ENUM, .names = sb_check_names),
     SB_MEMBER(sb_finding, shape, SB_AS_NUMBERS),
     SB_MEMBER(sb_finding, related_case, SB_AS_STRING),
+    SB_MEMBER(sb_finding, largest_error, SB_AS_MEASURE),
+    SB_MEMBER(sb_finding, largest_relative_error, SB_AS_MEASURE),
     SB_MEMBER(sb_finding, not_finite, SB_AS_OPTIONAL),
     SB_MEMBER(sb_finding, by_size, SB_AS_NUMBERS),
     SB_MEMBER(sb_finding, traits, SB_AS_OBJECT, &traits),
@@ -135,6 +138,7 @@ sb_finding *sb_new_finding(sb_findings *findings, sb_kind kind, const char *tens
 
 void sb_set_cause(sb_finding *finding, const char *cause, const char *sentence) {
     sb_assign(&finding->cause, cause);
+    sb_assign(&finding->model, NULL);
     if (sentence[0] != '\0') {
         size_t earlier = strlen(finding->explanation);
         int facts = (int)(strlen(finding->message) - (earlier ? earlier + strlen(": ") : 0));

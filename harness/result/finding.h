@@ -119,7 +119,7 @@ typedef struct {
 typedef struct {
     cJSON *other;
     sb_kind kind;
-    const char *cause, *tensor, *message, *explanation, *advice;
+    const char *cause, *model, *tensor, *message, *explanation, *advice;
     int64_t elements, total_elements, runs;
     bool at_least, every_run, needs_load;
     sb_element first, worst;
@@ -134,6 +134,7 @@ typedef struct {
     const char *related_case;
     sb_optional not_finite;
     sb_numbers by_size;
+    double largest_error, largest_relative_error; /* among the wrong elements that are finite */
     sb_traits traits;
     bool declared; /* the kernel does not promise otherwise; the rules turn this into `known` */
     const char *known;

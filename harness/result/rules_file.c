@@ -14,8 +14,8 @@ enum { LARGEST_FILE = 16 << 20 };
 /* Only an input has ties. */
 static const char *const input_classes[] = {"ties",   "nan",     "inf",    "-inf", "zero",
                                             "lowest", "highest", "finite", NULL};
-static const char *const standards[] = {"stepwise", "narrow", "reduced_sums", "fft", "winograd",
-                                        "tf32",     NULL};
+static const char *const standards[] = {"stepwise", "narrow", "reduced_sums", "fft",
+                                        "winograd", "tf32",   "none",         NULL};
 static const char *const layouts[] = {"row_major", "column_major", "channels_last", NULL};
 
 /* The order of these two tables is part of sb_digest_of_rules. `names` are the words allowed. */

@@ -232,7 +232,8 @@ static bool strides_fit(const sb_rule_when *when, const char *case_json) {
 static bool meets_any(const sb_strings *standards, const sb_traits *traits) {
     bool meets = !standards->given;
     SB_EACH(const char *, standard, *standards) {
-        meets |= sb_strings_have(&traits->meets, standard);
+        meets |= strcmp(standard, "none") == 0 ? traits->meets.count == 0
+                                               : sb_strings_have(&traits->meets, standard);
     }
     return meets;
 }

@@ -30,21 +30,60 @@ static bool could_be_stale(const sb_result *result) {
             (first->kind == SB_OUT_OF_BOUNDS && first->runs == result->runs));
 }
 
-/* Runs the case that showed the first finding in a new worker. A case of small integers is held to
- * the exact bound only by the check of that name, so then that check has to be made. */
-static bool is_clean_alone(sb_session *session, const sb_worker_pool *model, const sb_entry *entry,
-                           const sb_result *result) {
-    const sb_finding *first = result->findings.items[0];
-    bool exact = first->check == SB_CHECK_EXACT;
-    sb_request *request =
-        sb_request_for(session, first->related_case[0] ? first->related_case : entry->json);
+static sb_request *request_of_one_run(sb_session *session, const char *case_json,
+                                      const char *kernel, bool exact) {
+    sb_request *request = sb_request_for(session, case_json);
     request->plain = !exact;
     request->checks.bits = 1U << SB_CHECK_CORE | 1U << SB_CHECK_EXACT;
     request->peers = false;
     request->host_repeats = 0;
     request->repeats = 1;
     sb_strings_free(&request->kernels);
-    sb_strings_add(&request->kernels, result->kernel);
+    sb_strings_add(&request->kernels, kernel);
+    return request;
+}
+
+/* Whether the job fails in a new worker that has run nothing but one earlier case. */
+static bool fails_after(sb_session *session, const sb_worker_pool *model, const sb_entry *earlier,
+                        const sb_entry *entry, const char *kernel) {
+    sb_worker_pool pool = {.setup = model->setup, .timeout = model->timeout};
+    sb_message why;
+    sb_results results =
+        sb_ask_pool(&pool, request_of_one_run(session, earlier->json, kernel, false), &why);
+    sb_results_free(&results);
+    results = sb_ask_pool(&pool, request_of_one_run(session, entry->json, kernel, false), &why);
+    const bool fails = results.count > 0 && results.items[0]->findings.count > 0;
+    sb_results_free(&results);
+    sb_pool_close(&pool);
+    return fails;
+}
+
+/* An earlier case that is enough to make the job fail, or NULL. A cache keeps either its latest
+ * entry or its first, so those two cases of the op are tried. */
+static const sb_entry *find_culprit(sb_session *session, const sb_worker_pool *model,
+                                    const sb_entry *entry, const char *kernel) {
+    const sb_entry *first = NULL;
+    const sb_entry *latest = NULL;
+    for (size_t i = 0; i < session->chosen_count && sb_chosen_case(session, i) != entry; i++) {
+        if (sb_chosen_case(session, i)->op == entry->op) {
+            latest = sb_chosen_case(session, i);
+            first = first != NULL ? first : latest;
+        }
+    }
+    if (latest != NULL && fails_after(session, model, latest, entry, kernel)) {
+        return latest;
+    }
+    return first != latest && fails_after(session, model, first, entry, kernel) ? first : NULL;
+}
+
+/* Runs the case that showed the first finding in a new worker. A case of small integers is held to
+ * the exact bound only by the check of that name, so then that check has to be made. */
+static bool is_clean_alone(sb_session *session, const sb_worker_pool *model, const sb_entry *entry,
+                           const sb_result *result) {
+    const sb_finding *first = result->findings.items[0];
+    bool exact = first->check == SB_CHECK_EXACT;
+    sb_request *request = request_of_one_run(
+        session, first->related_case[0] ? first->related_case : entry->json, result->kernel, exact);
     sb_worker_pool pool = {.setup = model->setup, .timeout = model->timeout};
     sb_message why;
     sb_results results = session->expects_failures && model == &session->pool
@@ -59,9 +98,12 @@ static bool is_clean_alone(sb_session *session, const sb_worker_pool *model, con
 }
 
 static void blame_earlier_jobs(sb_session *session, const sb_entry *entry, sb_result *result,
-                               const char *evidence) {
+                               const char *evidence, const sb_entry *culprit) {
     char *sentence =
-        sb_format("%s in a new process, so earlier runs left something behind", evidence);
+        culprit != NULL
+            ? sb_format("%s in a new process, and wrong there after the case %s", evidence,
+                        culprit->name)
+            : sb_format("%s in a new process, so earlier runs left something behind", evidence);
     SB_EACH(sb_finding *, finding, result->findings) {
         sb_set_cause(finding, "stale_state", sentence);
     }
@@ -91,10 +133,14 @@ void sb_check_for_stale_state(sb_session *session, const sb_worker_pool *pool,
         return;
     }
     if (*passed == CONVINCING) {
-        blame_earlier_jobs(session, entry, result, "this kernel's first failures were all right");
+        blame_earlier_jobs(session, entry, result, "this kernel's first failures were all right",
+                           NULL);
     } else if (is_clean_alone(session, pool, entry, result)) {
-        ++*passed;
-        blame_earlier_jobs(session, entry, result, "it is right");
+        /* Each try takes a new worker, so only a kernel's first failure on an op gets them. */
+        const bool searches = ++*passed == 1 && !session->expects_failures &&
+                              result->findings.items[0]->check == SB_NO_CHECK;
+        blame_earlier_jobs(session, entry, result, "it is right",
+                           searches ? find_culprit(session, pool, entry, kernel) : NULL);
     } else {
         *passed = NOT_STALE;
         ++*vain;

@@ -1,12 +1,13 @@
 /* Triage's account of the case, the kernels side by side, and what it made. */
 #include "harness/triage/triage.h"
 
+#include "harness/case/inputs.h"
 #include "harness/render/render.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LONGEST_SHOWN_CASE = 1200, SANITIZER_LINES = 12 };
+enum { MOST_SHOWN_VALUES = 24, SANITIZER_LINES = 12 };
 
 static void add_param_line(sb_text *text, const sb_spec *spec, int p) {
     const sb_param *param = &spec->params[p];
@@ -19,6 +20,18 @@ static void add_param_line(sb_text *text, const sb_spec *spec, int p) {
     }
 }
 
+static void add_tensor_line(sb_text *text, const sb_case *c, int t) {
+    static const char *const roles[] = {"input", "saved", "output", "optional output"};
+    const sb_tensor *tensor = &c->spec.tensors[t];
+    sb_text_add(text, "  %-10s ", tensor->name);
+    sb_text_add_list(text, tensor->shape, tensor->rank);
+    sb_text_add(text, " %s %s, strides ", sb_dtype_name(tensor->dtype), roles[tensor->role]);
+    sb_text_add_list(text, tensor->strides, tensor->rank);
+    if (c->tensors[t].offset != 0) {
+        sb_text_add(text, ", offset %" PRId64, c->tensors[t].offset);
+    }
+}
+
 static void end_line(FILE *out, sb_triage *triage, sb_text *text) {
     sb_print_line(out, "%s", text->chars);
     sb_append_string(sb_array_at(triage->notes, "resolved"), text->chars);
@@ -26,7 +39,6 @@ static void end_line(FILE *out, sb_triage *triage, sb_text *text) {
 }
 
 void sb_show_case(FILE *out, sb_triage *triage) {
-    static const char *const roles[] = {"input", "saved", "output", "optional output"};
     const sb_case *c = &triage->c;
     const sb_spec *spec = &c->spec;
     sb_text text = {0};
@@ -34,19 +46,41 @@ void sb_show_case(FILE *out, sb_triage *triage) {
                 sb_dtype_name(spec->dtype), sb_layout_name(c->layout), spec->seed);
     end_line(out, triage, &text);
     for (int t = 0; t < spec->tensor_count; t++) {
-        const sb_tensor *tensor = &spec->tensors[t];
-        sb_text_add(&text, "  %-10s ", tensor->name);
-        sb_text_add_list(&text, tensor->shape, tensor->rank);
-        sb_text_add(&text, " %s %s, strides ", sb_dtype_name(tensor->dtype), roles[tensor->role]);
-        sb_text_add_list(&text, tensor->strides, tensor->rank);
-        if (c->tensors[t].offset != 0) {
-            sb_text_add(&text, ", offset %" PRId64, c->tensors[t].offset);
-        }
+        add_tensor_line(&text, c, t);
         end_line(out, triage, &text);
     }
     for (int p = 0; p < spec->param_count; p++) {
         add_param_line(&text, spec, p);
         end_line(out, triage, &text);
+    }
+}
+
+/* A user's op may draw its inputs in Python, which only a worker runs. */
+static void add_values(sb_text *text, const sb_case *c, int t) {
+    const sb_tensor *tensor = &c->spec.tensors[t];
+    sb_array array = {0};
+    if (tensor->role == SB_INPUT && sb_element_count(tensor) <= MOST_SHOWN_VALUES &&
+        (!sb_is_user_op(c->spec.op) || c->tensors[t].input.fill == SB_FILL_VALUES) &&
+        sb_generate_input(c, t, &array)) {
+        for (int64_t i = 0; i < array.count; i++) {
+            sb_text_add(text, "%s%.7g", i ? ", " : ": ", sb_at(&array, i));
+        }
+    }
+    sb_array_free(&array);
+}
+
+static void show_table(FILE *out, const sb_case *c) {
+    const sb_spec *spec = &c->spec;
+    for (int row = 0; row < spec->tensor_count + spec->param_count; row++) {
+        sb_text text = {0};
+        if (row < spec->tensor_count) {
+            add_tensor_line(&text, c, row);
+            add_values(&text, c, row);
+        } else {
+            add_param_line(&text, spec, row - spec->tensor_count);
+        }
+        sb_print_line(out, "%s", text.chars);
+        sb_text_free(&text);
     }
 }
 
@@ -160,12 +194,10 @@ void sb_show_smallest(FILE *out, const sb_triage *triage) {
     sb_print(out, "\nsmallest case for %s: %s, %" PRId64 " elements (as written: %" PRId64 ")\n",
              triage->lead->kernel, sb_text_view(&shape), sb_element_count(c.spec.tensors),
              sb_element_count(triage->c.spec.tensors));
+    show_table(out, &c);
     sb_print(out, "  %" PRId64 " candidates in %.2g s; stopped: %s\n", shrunk->candidates,
              shrunk->seconds, shrunk->stopped);
     show_confirmation(out, &shrunk->confirmed);
-    if (strlen(triage->smallest) <= LONGEST_SHOWN_CASE) {
-        sb_print(out, "  %s\n", triage->smallest);
-    }
     if (shrunk->finding != NULL) {
         sb_show_finding(out, shrunk->finding, triage->settings.verbose);
     }

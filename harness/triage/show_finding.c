@@ -61,6 +61,31 @@ static void show_distinct(FILE *out, const sb_finding *finding, bool verbose) {
     }
 }
 
+static void show_largest_errors(FILE *out, const sb_finding *finding) {
+    if (isnan(finding->largest_error)) {
+        return;
+    }
+    sb_print(out, "    largest error: %.3g absolute", finding->largest_error);
+    if (!isnan(finding->largest_relative_error)) {
+        sb_print(out, ", %.3g relative", finding->largest_relative_error);
+    }
+    sb_print(out, "%s\n", finding->not_finite.value > 0 ? ", among the finite values" : "");
+}
+
+void sb_show_headline(FILE *out, const sb_triage *triage) {
+    const sb_finding *finding = triage->finding;
+    if (finding == NULL) {
+        return;
+    }
+    sb_print(out, "\n");
+    sb_print_line(out, "%s: %s%s%s, cause %s", triage->lead->kernel, sb_kind_name(finding),
+                  sb_given(finding->tensor) ? " " : "", finding->tensor, finding->cause);
+    sb_print_known(out, finding);
+    if (!sb_given(finding->known) && !sb_given(finding->known_fault.reason)) {
+        sb_print(out, "    it fits no known fault\n");
+    }
+}
+
 void sb_show_finding(FILE *out, const sb_finding *finding, bool verbose) {
     const char *tensor = finding->tensor;
     const char *message = finding->message;
@@ -72,6 +97,7 @@ void sb_show_finding(FILE *out, const sb_finding *finding, bool verbose) {
              message);
     sb_print(out, "    cause: %s%s%s\n", finding->cause, explanation[0] ? ": " : "", explanation);
     sb_print_known(out, finding);
+    show_largest_errors(out, finding);
     bool both =
         !finding->worst.at.given && finding->kind == SB_WRONG && !isnan(finding->first.bound);
     show_element(out, both ? "first and worst" : "first", tensor, &finding->first);

@@ -36,6 +36,7 @@ static bool is_same_finding(const sb_shrinker *s, const sb_finding *finding) {
     return finding->kind == original->kind &&
            (strcmp(original->cause, SB_UNKNOWN_CAUSE) == 0 ||
             strcmp(finding->cause, original->cause) == 0) &&
+           (!sb_given(original->model) || strcmp(finding->model, original->model) == 0) &&
            sb_given(finding->known) == sb_given(original->known) &&
            (sb_is_as_written(finding) || !sb_is_as_written(s->finding));
 }

@@ -64,6 +64,7 @@ bool sb_triage_sanitize(sb_triage *triage, const char *tool);
 
 /* show.c and show_finding.c: the terminal's account, in the order of the steps. */
 void sb_show_case(FILE *out, sb_triage *triage); /* it adds its lines to the notes, as "resolved" */
+void sb_show_headline(FILE *out, const sb_triage *triage);
 void sb_show_kernels(FILE *out, const sb_triage *triage);
 void sb_show_result(FILE *out, const sb_result *result, bool verbose);
 void sb_show_finding(FILE *out, const sb_finding *finding, bool verbose);

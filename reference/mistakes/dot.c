@@ -16,7 +16,7 @@ enum {
 
 /* clang-format off */
 #define SUM_MISTAKES \
-    {"low_precision", "matches a running sum kept in %s", NARROW_SUM, SB_EACH_NARROWER}, \
+    {"low_precision", "matches a running sum kept in %s", NARROW_SUM, SB_EACH_NARROWER, "sums"}, \
     {"dropped_tail", "matches each sum without its last %s", SHORT_SUM, SB_EACH_TAIL}
 /* clang-format on */
 

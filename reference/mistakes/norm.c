@@ -17,6 +17,7 @@ enum {
     PADDED_VARIANCE,
     NO_LEVEL,
     NO_SLOPE,
+    NARROW_COLUMNS,
     /* The rest need dropout. */
     BIAS_AFTER_DROPOUT,
     RESIDUAL_BEFORE_DROPOUT,
@@ -117,7 +118,8 @@ static moments moments_of(const model *m, int64_t first) {
     }
     sb_extended variance = squares / (m->n - (m->mutation == UNBIASED));
     s.rstd = 1 / (m->mutation == EPS_OUTSIDE ? sqrtl(variance) + m->eps : sqrtl(variance + m->eps));
-    if (m->mutation == SB_FAITHFUL && m->dx >= 0 && m->rstd >= 0) {
+    if ((m->mutation == SB_FAITHFUL || m->mutation == NARROW_COLUMNS) && m->dx >= 0 &&
+        m->rstd >= 0) {
         s.mean = m->mean >= 0 ? at(m, m->mean, first / m->n) : 0;
         s.rstd = at(m, m->rstd, first / m->n);
     }
@@ -168,6 +170,9 @@ static void backward_row(sb_eval *eval, const model *m, int64_t first, const mom
         sb_sum_add(&column[0], dy * h);
         sb_sum_add(&column[1], dy);
         sb_sum_add(&column[2], dx);
+        for (int c = 0; m->mutation == NARROW_COLUMNS && c < 3; c++) {
+            column[c].total = sb_rounded((double)column[c].total, (sb_dtype)m->amount);
+        }
         column[0].size += fabsl(dy) * s->size;
         column[2].size += operands;
     }
@@ -176,8 +181,8 @@ static void backward_row(sb_eval *eval, const model *m, int64_t first, const mom
 static bool run_model(sb_eval *eval, int mutation, int64_t amount) {
     static const char *const column_names[] = {"dweight", "dbias", "dx_bias"};
     model m = model_for(eval, mutation, amount);
-    bool needs_gradient =
-        mutation == NO_LEVEL || mutation == NO_SLOPE || mutation == UNMASKED_GRADIENT;
+    bool needs_gradient = mutation == NO_LEVEL || mutation == NO_SLOPE ||
+                          mutation == NARROW_COLUMNS || mutation == UNMASKED_GRADIENT;
     if (m.count == 0 || (mutation >= BIAS_AFTER_DROPOUT && m.residual < 0) ||
         (needs_gradient && m.dx < 0) || (mutation == LAST_DIM_ONLY && m.n == m.width)) {
         return false;
@@ -196,7 +201,9 @@ static bool run_model(sb_eval *eval, int mutation, int64_t amount) {
         int tensor = sb_op_tensor(eval->spec->op, column_names[c]);
         for (int64_t j = 0; j < m.width; j++) {
             const sb_sum *sum = &columns[j][c];
-            sb_model_set(eval, tensor, j, sum->total + sum->special, sum->size, m.n);
+            /* The terms of dbias are inputs, so the model of its narrow sum is exact. */
+            const bool exact = mutation == NARROW_COLUMNS && c == 1;
+            sb_model_set(eval, tensor, j, sum->total + sum->special, exact ? 0 : sum->size, m.n);
         }
     }
     free(columns);
@@ -273,6 +280,8 @@ static const sb_mistake list[] = {
     {"wrong_convention", "matches residual added before dropout", RESIDUAL_BEFORE_DROPOUT},
     {"wrong_scale", "matches dropout without the factor 1 / (1 - p)", UNSCALED},
     {"ignored_input", "matches a gradient that is scaled but not masked", UNMASKED_GRADIENT},
+    {"low_precision", "matches running sums over the rows in %s", NARROW_COLUMNS, SB_EACH_NARROWER,
+     "sums"},
     {"dropped_tail", "matches a mean and variance that leave out each row's last %s", SHORT_SUMS,
      SB_EACH_TAIL},
     {"dropped_tail", "matches a variance that leaves out each row's last %s", SHORT_VARIANCE,
@@ -296,6 +305,8 @@ static const sb_mistake rms_list[] = {
     {"wrong_convention", "matches the squares divided by n - 1", UNBIASED},
     {"wrong_dims", "matches normalising over the last dim only", LAST_DIM_ONLY},
     {"missing_term", "matches a gradient without the term for the mean square", NO_SLOPE},
+    {"low_precision", "matches running sums over the rows in %s", NARROW_COLUMNS, SB_EACH_NARROWER,
+     "sums"},
     {"dropped_tail", "matches a mean square that leaves out each row's last %s", SHORT_VARIANCE,
      SB_EACH_TAIL},
     {0},

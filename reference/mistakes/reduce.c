@@ -30,10 +30,10 @@ static bool passes_f16(const sb_eval *eval, const sb_array *outputs, const uint8
 
 static const sb_mistake list[] = {
     {"wrong_initial_value", "matches a max or min that starts from 0", STARTS_AT_ZERO},
-    {"low_precision", "matches a running sum in %s", RUNNING, SB_EACH_NARROWER},
-    {"low_precision", "matches a pairwise sum in %s", TREE, SB_EACH_NARROWER},
-    {"low_precision", "matches 32 running sums in %s", BY_WARP, SB_EACH_NARROWER},
-    {"low_precision", "matches 256 running sums in %s", BY_BLOCK, SB_EACH_NARROWER},
+    {"low_precision", "matches a running sum in %s", RUNNING, SB_EACH_NARROWER, "sums"},
+    {"low_precision", "matches a pairwise sum in %s", TREE, SB_EACH_NARROWER, "pairwise_sums"},
+    {"low_precision", "matches 32 running sums in %s", BY_WARP, SB_EACH_NARROWER, "warp_sums"},
+    {"low_precision", "matches 256 running sums in %s", BY_BLOCK, SB_EACH_NARROWER, "block_sums"},
     {"low_precision", "the mean is lost just where the sum or the count is too large for f16",
      .recognise = passes_f16},
     {0},

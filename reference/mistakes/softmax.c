@@ -8,6 +8,7 @@ enum {
     MAX_FROM_ZERO,
     FOLDED_SHIFT,
     NARROW_SUM,
+    NARROW_EXP,
     OTHER_FORM,
     LOG_OF_SOFTMAX,
     MEAN_OF_ALL_ROWS,
@@ -79,9 +80,11 @@ static const sb_mistake list[] = {
     {"overflow", "matches the log of a softmax that has underflowed", LOG_OF_SOFTMAX},
     {"wrong_initial_value", "matches a row's max that starts from 0", MAX_FROM_ZERO},
     {"low_precision", "matches x - (max + log(sum)), which loses the sum at a large common offset",
-     FOLDED_SHIFT},
+     FOLDED_SHIFT, .model = "folded_shift"},
     {"low_precision", "matches a running sum of the exponentials in %s", NARROW_SUM,
-     SB_EACH_NARROWER},
+     SB_EACH_NARROWER, "sums"},
+    {"low_precision", "matches exponentials that are rounded to %s", NARROW_EXP, SB_EACH_NARROWER,
+     "exponentials"},
     {"wrong_convention", "matches the op with softmax and log_softmax exchanged", OTHER_FORM},
     {"wrong_convention", "matches a mean that also counts the rows labelled ignore_index",
      MEAN_OF_ALL_ROWS},
@@ -100,7 +103,7 @@ static const sb_mistake list[] = {
 typedef struct {
     sb_eval *eval;
     int mutation;
-    sb_dtype accumulator, summed_in;
+    sb_dtype accumulator, summed_in, held_in;
     sb_row_walk rows;
     int y, dy, dx, labels, loss, dloss; /* -1 for those that the op lacks */
     bool logarithm;
@@ -117,7 +120,7 @@ static double at(const model *m, int tensor, int64_t j) {
 
 static sb_extended exponential(const model *m, int64_t j) {
     sb_extended x = (sb_extended)at(m, 0, j) - m->shift;
-    return sb_rounded(exp((double)x), m->accumulator);
+    return sb_rounded(exp((double)x), m->held_in);
 }
 
 static void start_row(model *m, int64_t row) {
@@ -235,6 +238,8 @@ static bool run_model(sb_eval *eval, int mutation, int64_t amount) {
         .mutation = mutation,
         .accumulator = sb_default_accumulator(eval->spec->dtype),
         .summed_in = mutation == NARROW_SUM ? (sb_dtype)amount : SB_F64,
+        .held_in =
+            mutation == NARROW_EXP ? (sb_dtype)amount : sb_default_accumulator(eval->spec->dtype),
         .rows = sb_rows_of(eval->spec, &eval->spec->params[sb_op_param(op, "dims")]),
         .y = sb_op_tensor(op, "y"),
         .dy = sb_op_tensor(op, "dy"),

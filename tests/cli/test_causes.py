@@ -145,3 +145,19 @@ def test_a_pass_gives_its_strength(subtle, changes, runs, weakness):
     assert (1 - strength["flake_rate_below"]) ** (runs - 1) == pytest.approx(0.05, rel=0.01)
     assert strength["weak"] == (weakness is not None)
     assert weakness is None or weakness in strength["why"]
+
+
+def test_shrinking_keeps_the_explanation(sb):
+    case = "matmul-dtypes/dtype=f32,layout=row_major,math=ieee"
+    kernel = ["--backend", "specimen", "--kernel", "*/tf32_operands", "--no-witnesses"]
+    outcome = sb.reporting("triage", case, *kernel, "--repeat", 2, code=1)
+    first, last = outcome.result()["findings"][0], outcome.report["shrinking"]["finding"]
+    assert first["model"] == last["model"] == "tf32_inputs"
+    assert first["explanation"] == last["explanation"]
+    error = abs(
+        float(last["first"]["got"]["decimal"]) - float(last["first"]["expected"]["decimal"])
+    )
+    assert last["largest_error"] == pytest.approx(error, rel=1e-3)
+    smallest = outcome.out.split("smallest case")[1]
+    assert "f32 input, strides [1, 1]: " in smallest
+    assert "largest error: " in smallest

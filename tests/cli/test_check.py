@@ -322,6 +322,9 @@ def test_coarser_arithmetic_has_to_be_declared():
 
     call = (lambda a, b: tf32(a) @ tf32(b), (X, normal(48, 16)))
     assert found(*call, reference=np.matmul) == ("wrong", "low_precision")
+    message = str(failure(*call, reference=np.matmul))
+    assert "matches the reference with its inputs rounded" in message
+    assert 'precision=["tf32"]' in message
     assert samebits.check(*call, reference=np.matmul, precision=["tf32"]).grade
     call = (lambda x: x.cumsum(-1)[:, -1], (normal(64, 256, dtype="float16"),))
     assert "accumulator=" in str(failure(*call, reference=lambda x: x.sum(-1)))
@@ -455,3 +458,60 @@ def test_pytest_shows_none_of_our_frames(tmp_path):
     assert "samebits.Failure: <lambda> fails on x: float64[9]" in done.stdout
     assert "ZeroDivisionError" in done.stdout and "the same shapes" in done.stdout
     assert "python/samebits" not in done.stdout
+
+
+WIDE = normal(16, 1000)
+
+
+def standardised(x, ddof=0):
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True, ddof=ddof))
+
+
+def padded_softmax(x):
+    return softmax(np.pad(3 * x, [(0, 0), (0, 24)]))[:, :1000]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference", "seen"),
+    [
+        (padded_softmax, lambda x: softmax(3 * x), "more rows are each off by a factor"),
+        (lambda x: standardised(x, 1), standardised, "0.9995 times the truth"),
+        (lambda x: np.tanh(x + 0.04473 * x**3), lambda x: np.tanh(x + 0.044715 * x**3), "formula"),
+        (lambda x: np.hstack([x[:, :512], -x[:, 512:]]), lambda x: x + 0, "right up to index 511"),
+        (lambda x: 0 * x, np.tanh, "out is all zeros"),
+    ],
+)
+def test_a_result_that_no_mistake_reproduces_is_only_described(kernel, reference, seen):
+    finding = failure(kernel, (WIDE,), reference=reference).findings[0]
+    assert finding["cause"] == "unknown"
+    assert seen in finding["explanation"]
+    assert "advice" not in finding
+
+
+def test_rounding_is_named_from_the_results_own_bits():
+    def cut(x):
+        exact = x.astype("float32") * np.float32(1.1)
+        return (exact.view("uint32") & 0xFFFFE000).view("float32").astype("float16")
+
+    finding = failure(
+        cut, (WIDE.astype("float16"),), reference=lambda x: x * 1.1, require="wide"
+    ).findings[0]
+    assert (finding["cause"], finding["model"]) == ("low_precision", "truncated_results")
+    finding = failure(
+        lambda x: np.tanh(x).astype("float16").astype("float32"), (WIDE,), reference=np.tanh
+    ).findings[0]
+    assert (finding["cause"], finding["model"]) == ("low_precision", "narrow_results")
+    assert "tf32" not in finding["traits"]["meets"]
+
+
+def test_tf32_is_advised_only_if_declaring_it_would_pass():
+    def tf32(a):
+        return (a.view("uint32") & 0xFFFFE000).view("float32")
+
+    def reference(a, b):
+        return np.tanh(a) @ b
+
+    args = (X, normal(48, 16))
+    advised = failure(lambda a, b: tf32(np.tanh(a)) @ tf32(b), args, reference=reference)
+    assert 'precision=["tf32"]' in str(advised)
+    assert "tf32" not in str(failure(lambda a, b: np.tanh(1.1 * a) @ b, args, reference=reference))

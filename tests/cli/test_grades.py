@@ -103,7 +103,7 @@ def advice(outcome):
 
 
 def test_a_failure_says_what_is_accepted(judge):
-    assert "meets only narrow: sum in f32" in advice(judge("narrow", NORM, code=1))
+    assert "meets only narrow: if the kernel sums in" in advice(judge("narrow", NORM, code=1))
     promise = "PROMISES = {'rms_norm__eager': ['run_to_run', 'wide']}"
     outcome = judge("eager", NORM, promise, code=1)
     assert outcome.result()["grade"] == "stepwise"

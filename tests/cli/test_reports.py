@@ -155,6 +155,7 @@ def test_a_fault_that_needs_earlier_jobs_is_reproduced_with_them(sb, rows, mine)
     sb.run(rows, *mine("remembers"), "--filter", "unlucky", code=0)
     result = sb.run(rows, *mine("remembers"), code=1).result(status="fail")
     assert result["findings"][0]["cause"] == "stale_state"
+    assert "wrong there after the case " in result["findings"][0]["explanation"]
     again = sb.reporting(*shlex.split(result["reproduce"])[1:], code=1)
     assert again.result(status="fail")["case"] == "unlucky"
 

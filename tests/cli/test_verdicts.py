@@ -1,5 +1,6 @@
 """Each kind of finding, promises, and results that a case brings with it."""
 
+import math
 import random
 import re
 import struct
@@ -220,6 +221,14 @@ def test_slips_in_pasting_observed_values_are_named(sb, changes, y, cause, words
     [finding] = outcome.result(kernel="observed/default")["findings"]
     assert finding["cause"] == cause
     assert words in finding["message"]
+
+
+@pytest.mark.parametrize(("off", "cause"), [(0, "rounded_values"), (1e-3, "unknown")])
+def test_printed_inputs_excuse_only_what_their_digits_can(sb, off, cause):
+    x = [math.sin(i + 1) / 7 for i in range(3)]
+    case = {"op": "reduce", "shape": [3], "inputs": {"x": [round(value, 4) for value in x]}}
+    outcome = sb.run(sb.cases({**case, "observed": {"y": [sum(x) + off]}}), *CPU, code=1)
+    assert outcome.result(kernel="observed/default")["findings"][0]["cause"] == cause
 
 
 def test_signed_zeros_are_both_right_but_differ_between_runs(sb):

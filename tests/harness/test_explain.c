@@ -240,7 +240,9 @@ Test(explain, precision_and_range) {
                                         "log_softmax_backward 8,300", "layer_norm 8,300",
                                         "layer_norm_backward 8,300"};
     for (size_t i = 0; i < COUNT(texts); i++) {
-        EXPECT(modelled(texts[i], SB_F16, 0, (style){SB_F16, RUNNING}), "low_precision", "16");
+        /* Only the first has no step in f16 but its sum, so no model gives the others. */
+        EXPECT(modelled(texts[i], SB_F16, 0, (style){SB_F16, RUNNING}),
+               i == 0 ? "low_precision" : "unknown", "16");
         EXPECT(modelled(texts[i], SB_F32, 0, (style){SB_BF16, SHUFFLED}), "low_precision", "16");
         EXPECT(modelled(texts[i], SB_F64, 0, (style){SB_F32, SHUFFLED}), "low_precision", "f32");
     }
@@ -457,11 +459,11 @@ static trial *shrunk(const char *text, sb_dtype dtype, double error, int64_t fir
 
 Test(explain, errors_of_rounding_size_are_not_a_factor_or_a_place) {
     const char *text = "matmul 4,300 n=6";
-    EXPECT(shrunk(text, SB_BF16, 0.012, 0, 24), "low_precision", "16");
-    EXPECT(shrunk(text, SB_BF16, 0.012, 6, 18), "low_precision", "16");
-    EXPECT(shrunk(text, SB_F16, 0.002, 6, 18), "low_precision", "16");
+    EXPECT(shrunk(text, SB_BF16, 0.012, 0, 24), "unknown", "0.988");
+    EXPECT(shrunk(text, SB_BF16, 0.012, 6, 18), "unknown", "0.988");
+    EXPECT(shrunk(text, SB_F16, 0.002, 6, 18), "unknown", "0.998");
     EXPECT(shrunk(text, SB_BF16, 0.25, 0, 24), "wrong_scale", "0.7");
-    EXPECT(shrunk(text, SB_BF16, 0.25, 6, 18), "wrong_stride", "first slice");
+    EXPECT(shrunk(text, SB_BF16, 0.25, 6, 18), "unknown", "first slice");
 }
 
 Test(explain, a_trace_where_integers_cancel_is_not_a_factor) {
@@ -472,8 +474,7 @@ Test(explain, a_trace_where_integers_cancel_is_not_a_factor) {
     fill_values(t, "y", VALUES(1e-6, 1, -2e-6, 7, 1e-6, -3));
     sb_explanation e =
         sb_explain_wrong(&c, &t->eval, t->arrays, (sb_standard){SB_F32, SB_EXACT}, BUDGET);
-    cr_expect(strcmp(e.cause, "unknown") == 0 || strcmp(e.cause, "low_precision") == 0, "%s: %s",
-              e.cause, e.sentence);
+    cr_expect(strcmp(e.cause, "unknown") == 0, "%s: %s", e.cause, e.sentence);
     trial_free(t);
 }
 

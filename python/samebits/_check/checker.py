@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from .._bridge import abi
 from .arguments import Arguments, name_of, window
 from .form import Form, reconciled, with_batch_dims
 from .job import Job, Settings
 from .kernel import OtherResults
-from .libraries import HOST, carrier
+from .libraries import carrier
 from .reference import Reference
 from .results import Failure, Finding, Incomplete, Result, advice_for, failures_in, finding_lines
 from .shrink import Shrinker
@@ -18,6 +19,20 @@ __tracebackhide__ = True  # pytest then leaves this file's frames out
 
 SHRINKING_REPEATS = 12
 ENDINGS = ("error", "crash")  # the kinds of finding after which a kernel has given nothing
+TF32 = 1 << abi.PRECISION.index("tf32_inputs")
+
+
+def may_be_tf32(finding: Finding) -> bool:
+    """Only a wrong f32 value, which is shown in eight hex digits, is worth a second judgement."""
+    element = finding.get("first") or finding.get("worst")
+    return (
+        finding["kind"] == "wrong"
+        and finding["cause"] in ("low_precision", "unknown")
+        and "traits" in finding
+        and "check" not in finding
+        and element is not None
+        and len(element["got"]["hex"]) == len("0x") + 8
+    )
 
 
 class Checker:
@@ -113,12 +128,31 @@ class Checker:
         keys = ("kind", "tensor", "check")
         return any(all(other.get(key) == finding.get(key) for key in keys) for other in findings)
 
+    def note_tf32(self, arguments: Arguments, findings: list[Finding]) -> None:
+        """Adds tf32 to what the findings meet, if the call passes once that is declared."""
+        if self.reference is None or self.reference.tf32 or not all(map(may_be_tf32, findings)):
+            return
+        precision = self.settings.precision | TF32
+        settings = replace(
+            self.settings, precision=precision, repeats=SHRINKING_REPEATS, plain=True
+        )
+        try:
+            lenient = Checker(self.kernel, self.reference.function, settings)
+            if failures_in(lenient.judge(arguments, settings)):
+                return
+        except (ValueError, Failure, Incomplete):
+            return
+        for finding in findings:
+            finding["traits"].setdefault("meets", []).append("tf32")
+
     def failure(self, arguments: Arguments, findings: list[Finding], shrinks: bool) -> Failure:
         cause, first = self.kernel_error, findings[0]
         lines = [f"{self.name} fails on {', '.join(map(str, arguments.inputs))}"]
+        if shrinks:
+            self.note_tf32(arguments, findings)
         for finding in findings:
             finding.pop("advice", None)
-            if advice := advice_for(finding, arguments.gpu != HOST):
+            if advice := advice_for(finding):
                 finding["advice"] = advice
             lines += [f"  {line}" for line in finding_lines(finding)]
         smaller = None

@@ -72,18 +72,24 @@ def element_lines(label: str, tensor: str, element: dict[str, Any]) -> Iterator[
         yield f"  absolute error {error:.3g}{bound}; relative error {relative:.3g}"
 
 
-def advice_for(finding: Finding, on_gpu: bool) -> str | None:
+def advice_for(finding: Finding) -> str | None:
     """The harness's own advice speaks of plans and cases, so this speaks of check's keywords."""
     meets, cause = finding.get("traits", {}).get("meets", []), finding["cause"]
+    model = finding.get("model")
     if finding.get("check") == "special_values":
         return "if the kernel is not meant for such values, pass special_values=False"
     if "stepwise" in meets:
         return "the result meets stepwise; to be wide, keep every step in f32 and round once"
-    if "narrow" in meets and cause in ("low_precision", "unknown"):
-        return 'the result fits 16-bit sums; sum in f32, or declare accumulator="bf16" or "f16"'
-    if "tf32" in meets or (cause == "low_precision" and on_gpu):
+    if model == "truncated_results":
+        return "round the result to nearest when it is stored"
+    if "tf32" in meets and (cause == "unknown" or model == "tf32_inputs"):
         return (
             'if the kernel multiplies in TF32, as tl.dot does by default, pass precision=["tf32"]'
+        )
+    if "narrow" in meets and (cause == "unknown" or model == "narrow_results"):
+        return (
+            'if the kernel sums in 16 bits, sum in f32 or declare accumulator="bf16" or "f16"; '
+            "if not, compare its formula and constants with the reference"
         )
     if finding["kind"] == "nondeterministic" and cause == "summation_order":
         return "if the kernel may sum in any order, as atomic adds do, pass promises=[]"
