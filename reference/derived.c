@@ -48,6 +48,9 @@ static bool set_errors(sb_truth *truth, const sb_derived *from, double accumulat
         truth->rounding[k] = copy_of(from->rounding[k], truth->count, sizeof(float), &ok);
     }
     truth->ties = copy_of(has_scatter ? from->ties : NULL, truth->count, sizeof(float), &ok);
+    truth->carried_ties = copy_of(from->carried_ties, truth->count, sizeof(float), &ok);
+    truth->narrow = copy_of(from->narrow, truth->count, sizeof(double), &ok);
+    truth->has_no_sum = from->has_no_sum;
     if (from->overflows != NULL) {
         memcpy(truth->overflows, from->overflows, (size_t)truth->count);
     }

@@ -10,11 +10,13 @@
 typedef struct {
     int64_t count, pool_count;
     double together;
+    bool has_no_sum;
     const double *value;
     const double *arithmetic; /* in the default accumulator */
+    const double *narrow;     /* the same with sums in 16 bits, but in roundoffs of those sums */
     const double *carried;
     const float *rounding[SB_ROUNDING_ARRAYS];
-    const float *ties;
+    const float *ties, *carried_ties;
     const uint8_t *overflows;
     const int64_t *first, *end;
     const double *pool;

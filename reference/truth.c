@@ -57,6 +57,8 @@ void sb_eval_free(sb_eval *eval) {
             sb_block_give(truth->rounding[k]);
         }
         sb_block_give(truth->ties);
+        sb_block_give(truth->carried_ties);
+        sb_block_give(truth->narrow);
         sb_block_give(truth->tied.first);
         sb_block_give(truth->tied.end);
         sb_block_give(truth->tied.pool);
@@ -79,10 +81,13 @@ sb_yardstick sb_yardstick_for(const sb_eval *eval, int tensor, sb_standard stand
     const sb_truth *truth = &eval->truth[tensor];
     sb_format_limits usual = sb_limits(sb_default_accumulator(eval->spec->dtype));
     sb_format_limits declared = sb_limits(standard.accumulator);
+    declared = truth->has_no_sum && declared.roundoff > usual.roundoff ? usual : declared;
+    const bool is_narrow = truth->narrow != NULL && sb_dtype_size(standard.accumulator) == 2;
+    const double *worst = is_narrow && !truth->has_no_sum ? truth->narrow : truth->worst;
     sb_yardstick y = {eval, tensor, truth, sb_limits(truth->dtype)};
     /* Whether errors are random depends on the accumulator, and was decided for the usual one. */
     bool typical = standard.kind == SB_TYPICAL && declared.roundoff <= usual.roundoff;
-    y.sizes = standard.kind == SB_EXACT ? NULL : typical ? truth->typical : truth->worst;
+    y.sizes = standard.kind == SB_EXACT ? NULL : typical ? truth->typical : worst;
     /* Saved tensors were computed in the usual accumulator, however wide the kernel's own is. */
     bool has_saved = eval->spec->op->forward != NULL;
     y.per_size = SB_SECOND_ORDER * sb_larger(declared.roundoff, has_saved ? usual.roundoff : 0);

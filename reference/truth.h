@@ -58,10 +58,12 @@ typedef struct {
      * widens a norm's bounds, for example, but does not change the size of its results. */
     double natural;
 
-    /* These two are for a user's reference (see derived.h). `ties` is the part of the steps' lean
-     * that comes from ties that may go either way. A tied index may have any of the values from
-     * pool[first] up to pool[end]. */
-    float *ties;
+    /* These are for a user's reference (see derived.h). `ties` is the part of the steps' lean that
+     * comes from ties that may go either way, and `carried_ties` that of the carried lean. A tied
+     * index may have any of the values from pool[first] up to pool[end]. */
+    float *ties, *carried_ties;
+    double *narrow;  /* if not NULL, it takes the place of `worst` for a 16-bit accumulator */
+    bool has_no_sum; /* so no accumulator counts as narrower than the usual one */
     struct {
         int64_t *first, *end;
         double *pool;
@@ -100,6 +102,7 @@ struct sb_eval {
     int64_t sums, order_sensitive;
     sb_contraction_scale scale; /* if the op has one */
     bool is_sampled;
+    bool is_hypothesis; /* set by the search for a cause, which can do without this truth */
 };
 
 static inline sb_precision sb_precision_for(const sb_eval *eval, int tensor) {

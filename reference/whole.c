@@ -28,6 +28,7 @@ enum {
     /* These two also count the elements that may be anything, or need not be finite. */
     ALL_TRUTH,  /* y^2 */
     ALL_ERRORS, /* e^2, less the final rounding */
+    UNTIED,     /* e^2, less the final rounding and ties; only for a user's reference */
     /* With h the part of e's limit that may be common to all, s the deviation of the rest, and the
      * weight w = 1 / (h^2 + s^2). */
     WEIGHED,               /* 1 if w is finite */
@@ -50,6 +51,7 @@ typedef struct {
     double unit;        /* scales values, so that their squares stay in range */
     double per_floor;   /* turns an error size into that of a truth that rounding may hide */
     bool tested;
+    bool derived;      /* the truth comes from a user's reference */
     bool alternatives; /* elements that the op accepts in the place of the truth are left out */
 } standards;
 
@@ -156,6 +158,18 @@ SB_WIDELY_VECTORISED static void add_distances(const standards *s, const block *
     to->patch = excess > farthest * farthest * squares ? fmax(to->patch, excess) : to->patch;
 }
 
+static void add_untied(const standards *s, const block *b, sums *to) {
+    const float *ties = s->plain.truth->ties;
+    const float *carried = s->plain.truth->carried_ties;
+    for (int i = 0; i < b->count; i++) {
+        const double tied = (ties != NULL ? ties[b->first + i] : 0.0) +
+                            (carried != NULL ? carried[b->first + i] : 0.0);
+        const double excused = sb_with_final_rounding(&s->plain, b->values[i], tied);
+        const double beyond = s->unit * fmax(0, fabs(b->errors[i]) - excused);
+        to->at[UNTIED] += beyond * beyond;
+    }
+}
+
 /* Adds the four sums of a test of the errors' part along `direction`. */
 static inline void add_along(const block *b, const double *direction, const double *weights,
                              const double *common, const double *deviations, double *to) {
@@ -222,6 +236,9 @@ static void add_portion(const standards *s, const sb_array *got, int64_t first, 
         }
         find_errors(s, &b, to->at);
         add_distances(s, &b, to);
+        if (s->derived) {
+            add_untied(s, &b, to);
+        }
         if (s->tested) {
             add_tests(&s->held, &b, to);
         }
@@ -313,6 +330,14 @@ static double unit_of(const sb_truth *truth) {
     return largest > 0 ? 1 / fmin(fmax(largest, 0x1p-1000), 0x1p1000) : 1;
 }
 
+/* A truth that is far below one rounding is 0 for all purposes, and so is a right result. But a
+ * derived bound grows with each of many steps, and can dwarf a truth that is not small at all. */
+static bool is_zero(const standards *s, const double *at) {
+    const double noise = 0x1p-30 * s->unit;
+    return at[ALL_TRUTH] <= 0x1p-20 * at[FLOOR] &&
+           (!s->derived || at[ALL_TRUTH] <= noise * noise * at[COUNT]);
+}
+
 static sb_whole compare(const standards *s, const sb_array *got, sb_bound_kind kind) {
     const sb_truth *truth = s->held.truth;
     const sums all = sums_of(s, got);
@@ -325,8 +350,8 @@ static sb_whole compare(const standards *s, const sb_array *got, sb_bound_kind k
     whole.distance = distance_of(&all);
     const bool off = all.at[ALL_ERRORS] > SB_FARTHEST * SB_FARTHEST * all.at[ALL_TRUTH];
     whole.excused = off || (all.at[SEEN] == 0 && all.at[COUNT] > 0);
-    /* A truth that is far below one rounding is 0 for all purposes, and so is a right result. */
-    whole.off = off && all.at[ALL_TRUTH] > 0x1p-20 * all.at[FLOOR];
+    whole.off = off && !is_zero(s, all.at);
+    whole.astray = whole.off && all.at[UNTIED] > SB_FARTHEST * SB_FARTHEST * all.at[ALL_TRUTH];
     whole.blind = whole.off && all.at[SEEN] == 0;
     whole.rescaled =
         whole.distance > SB_FARTHEST && kind == SB_TYPICAL && is_rescaled(s->held.eval, all.at);
@@ -363,6 +388,7 @@ sb_whole sb_compare_whole(const sb_eval *eval, int tensor, const sb_array *got,
         return (sb_whole){.factor = 1};
     }
     s.unit = unit_of(s.held.truth);
+    s.derived = sb_is_user_op(eval->spec->op);
     /* The bound of a very long sum can exceed it, though its terms do not cancel. */
     const double length = (double)sb_spec_size(eval->spec) / (double)s.held.truth->count;
     s.per_floor = s.plain.per_size / fmax(1, length / 0x1p16);

@@ -34,6 +34,9 @@ typedef struct {
     bool excused;
     bool off;   /* the result is far off in that way, and the truth is not 0 */
     bool blind; /* it is `off`, and zeros would pass as well */
+    /* It is `off` from a user's reference, and not through ties. Such a reference may have so many
+     * steps that its bounds excuse anything in a part of the output. */
+    bool astray;
     /* The result is far off, and is just the truth times a factor that no rounding gives. */
     bool rescaled;
     bool repeated; /* `outlier` is a tied index that another element has taken already */

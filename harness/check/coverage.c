@@ -46,7 +46,13 @@ void sb_leave_unjudged(sb_job *job, const char *reason) {
     }
 }
 
+static const char SUPPLIED_REMEDY[] =
+    "check fewer steps at a time, or use a wider dtype or random arguments that cancel less";
+
 static const char *remedy(const sb_job *job) {
+    if (job->fixture->c.supplied != NULL) {
+        return SUPPLIED_REMEDY;
+    }
     const sb_dtype usual = sb_default_accumulator(sb_job_spec(job)->dtype);
     if (job->plan.precision != 0 ||
         sb_limits(job->plan.accumulator).roundoff > sb_limits(usual).roundoff) {
@@ -60,7 +66,7 @@ static const char *remedy(const sb_job *job) {
 
 static const char *remedy_for_untested(const sb_job *job) {
     if (job->fixture->c.supplied != NULL) {
-        return "use random arguments that cancel less, or a wider dtype";
+        return SUPPLIED_REMEDY;
     }
     if (sb_was_checked(job, SB_CHECK_REDRAWN)) {
         return "random inputs tell no more, so use another shape or a wider dtype";

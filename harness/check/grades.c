@@ -114,6 +114,7 @@ void sb_report_grading(sb_job *job, const sb_grading *grading) {
     /* A routine job needs no rerun on random inputs, since other shipped cases have those. */
     for (int t = 0; t < SB_MAX_TENSORS && m->met && !sb_job_is_routine(job); t++) {
         job->excused |= m->whole[t].excused;
+        job->blind |= m->whole[t].astray;
         /* Random terms cancel only by chance. */
         job->blind |= m->whole[t].blind && sb_job_standard(job).kind != SB_TYPICAL;
     }

@@ -49,6 +49,7 @@ static sb_status derive_random(const sb_fixture *parent, sb_fixture *derived, in
 /* The verdict rests on these outputs, so they must be near their truth too, and their standard must
  * refuse a wrong factor. */
 static void stand_in(sb_job *job, const sb_related_outputs *related) {
+    bool astray = false;
     for (int t = 0; t < SB_MAX_TENSORS; t++) {
         const sb_array *output = &related->outputs->at[t];
         const bool untested = job->untested >> t & 1;
@@ -57,11 +58,12 @@ static void stand_in(sb_job *job, const sb_related_outputs *related) {
         }
         const sb_whole whole = sb_compare_whole(related->truth, t, output, typical_of(job));
         job->distance = fmax(job->distance, whole.distance);
+        astray |= whole.astray;
         if (untested && !sb_passes_wrong_factor(related->truth, t, output, typical_of(job))) {
             job->untested &= ~(1U << t);
         }
     }
-    job->blind = false;
+    job->blind = astray;
 }
 
 sb_status sb_check_redrawn(sb_job *job, sb_message *why) {

@@ -1,5 +1,6 @@
 /* Special values for supplied inputs, which are seldom anything but normal draws: zeros, values
- * small enough for an epsilon to count, and values large enough for exp to overflow.
+ * small enough for an epsilon to count, and values large enough to overflow exp, or a square in
+ * f16.
  *
  * Honest kernels differ on NaN and infinity, so those are never put in, and nothing is asked of an
  * element whose truth is not finite, or of integers, which may wrap or saturate. Accuracy has been
@@ -7,6 +8,7 @@
 #include "harness/check/related.h"
 
 #include "harness/case/supplied.h"
+#include "reference/whole.h"
 
 /* Above LARGE elements, or after the first input, only results that stop being finite are judged,
  * since the reference is then needed only on suspicion. */
@@ -17,7 +19,7 @@ typedef struct {
     double largest; /* the input's largest magnitude comes to lie between half of this and this */
 } probe;
 
-static const probe probes[] = {{SB_UNBOUNDED, 0x1p8}, {SB_CENTRED, 0x1p-7}, {SB_CENTRED, 0}};
+static const probe probes[] = {{SB_UNBOUNDED, 0x1p9}, {SB_CENTRED, 0x1p-7}, {SB_CENTRED, 0}};
 
 static bool is_finite(const sb_array *array) {
     enum { CHUNK = 512 };
@@ -63,6 +65,18 @@ static bool excuse(const sb_eval *truth, sb_arrays *outputs, bool finite_ones) {
     return any;
 }
 
+/* Large values have wide bounds, so an output that is far off as a whole may be close to them. */
+static bool is_far_off(const sb_job *job, const sb_related_outputs *related) {
+    const sb_standard standard = sb_related_standard(job, related);
+    bool far = false;
+    for (int t = 0; t < SB_MAX_TENSORS && !far; t++) {
+        const sb_array *got = &related->outputs->at[t];
+        far = got->data != NULL && sb_compare(related->truth, t, got, standard).wrong > 0 &&
+              sb_compare_whole(related->truth, t, got, standard).astray;
+    }
+    return far;
+}
+
 static sb_status judge(sb_job *job, sb_related_outputs related, sb_arrays *outputs, double factor,
                        bool closely, sb_message *why) {
     const sb_explanation overflow =
@@ -73,7 +87,10 @@ static sb_status judge(sb_job *job, sb_related_outputs related, sb_arrays *outpu
     }
     const bool nonfinite = excuse(related.truth, outputs, !closely);
     related.explanation = nonfinite && factor > 1 ? &overflow : NULL;
-    status = closely ? sb_check_further(job, &related, SB_GROSS_ERROR, why) : SB_OK;
+    if (closely) {
+        const bool far = factor > 1 && is_far_off(job, &related);
+        status = sb_check_further(job, &related, far ? SB_ANY_ERROR : SB_GROSS_ERROR, why);
+    }
     if (status == SB_OK && nonfinite && !job->troubled) {
         excuse(related.truth, outputs, true);
         status = sb_check_further(job, &related, SB_FAR_ERROR, why);

@@ -120,6 +120,7 @@ void sb_match_shapes(sb_hypothesis *h, bool by_coordinates, double filler) {
 }
 
 static bool evaluate(const sb_hypothesis *h, sb_eval *eval) {
+    eval->is_hypothesis = true;
     return h->modelled ? h->spec.op->mistakes->model(eval, h->mutation, h->amount)
                        : sb_evaluate(eval);
 }

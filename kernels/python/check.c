@@ -185,7 +185,8 @@ static sb_status find_truth(void *context, const sb_problem *problem, const sb_a
     }
     int status = SB_OUT_OF_MEMORY;
     if (!s->call->stopped) {
-        s->call->truth(inputs, s->job.check == SB_CHECK_SPECIAL_VALUES, eval, &status);
+        const bool special = s->job.check == SB_CHECK_SPECIAL_VALUES;
+        s->call->truth(inputs, special, eval->is_hypothesis, eval, &status);
     }
     return sb_say(why, (sb_status)status, "the reference fails on these inputs");
 }

@@ -31,7 +31,8 @@ typedef struct {
     /* The callbacks answer through pointers. A return value would be garbage if an exception, such
      * as the one for Ctrl-C, escaped from one. `status` is an sb_status. `truth` may be NULL. */
     void (*shapes)(const char *question, const char **answer);
-    void (*truth)(const sb_array *inputs, bool special, sb_eval *eval, int *status);
+    void (*truth)(const sb_array *inputs, bool special, bool hypothesis, sb_eval *eval,
+                  int *status);
     void (*run)(const sb_check_run *run, int *status, sb_message *why);
     const sb_check_input *inputs;
     int64_t rows; /* the op's one size, if it has any */

@@ -16,7 +16,11 @@ RUN = "import sys; sys.path.append(sys.argv.pop()); import pytest; sys.exit(pyte
 
 
 def test_check_with_pytorch():
-    tests = ["tests/torch/check_with_pytorch.py", "examples/check"]
+    tests = [
+        "tests/torch/check_with_pytorch.py",
+        "tests/torch/check_of_models.py",
+        "examples/check",
+    ]
     packages = Path(pytest.__file__).parents[1]
     done = subprocess.run(
         [os.environ["SAMEBITS_TORCH_PYTHON"], "-c", RUN, "-qrs", "--noconftest", *tests, packages],

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._bridge import abi
 from .._reference import BadReference
-from . import native, process
+from . import modules, native, process
 from .arguments import Arguments, parameter_names
 from .checker import Checker
 from .job import Settings
@@ -115,7 +115,8 @@ def check(
     """Checks that `kernel(*args, **kwargs)` is right, repeats its bits and stays in its memory.
 
     The arrays may be PyTorch's, NumPy's, JAX's or CuPy's, on the CPU or CUDA. The kernel runs on
-    copies of them. Arguments that require a gradient have their gradients checked too.
+    copies of them. Arguments that require a gradient have their gradients checked too, and so do a
+    module's parameters.
 
     Args:
         reference: A function in PyTorch or NumPy that takes the same arguments. It is run in f64,
@@ -139,7 +140,11 @@ def check(
         check_call(kernel, args, kwargs, reference)
         settings = settings_of(repeats, promises, require, precision, accumulator, special_values)
         native.library()
-        arguments = Arguments(args, kwargs, parameter_names([kernel, reference], len(args)), batch)
+        names = parameter_names([kernel, reference], len(args))
+        if type(batch) is int:  # it does not cover a module's parameters
+            batch = dict.fromkeys([*range(len(args)), *kwargs], batch)
+        kernel, reference, kwargs = modules.lifted(kernel, reference, args, kwargs)
+        arguments = Arguments(args, kwargs, names, batch)
         check_demands(settings.require, arguments, reference)
         checker = Checker(kernel, reference, settings)
         with process.borrowed(arguments.gpu):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._bridge import abi
+from . import modules
 from .arguments import Arguments, name_of, window
 from .form import Form, reconciled, with_batch_dims
 from .job import Job, Settings
@@ -41,10 +42,12 @@ class Checker:
         self.reference = None if reference is None else Reference(reference, settings.precision)
         self.name = name_of(kernel)
         self.kernel_error: BaseException | None = None
+        self.form = Form()  # of the latest job
 
     def run(
         self, arguments: Arguments, form: Form, settings: Settings, judged: bool = True
     ) -> tuple[Job, dict[str, Any]]:
+        self.form = form
         job = Job(self.kernel, self.reference if judged else None, arguments, form, settings)
         try:
             return job, job.run()
@@ -118,9 +121,50 @@ class Checker:
             "the next, so its results cannot be compared"
         )
 
+    def judge_transposed(self, arguments: Arguments, report: dict[str, Any]) -> list[Finding]:
+        """Autograd may hand a backward pass any strides. The same bits need no second truth."""
+        form = self.form
+        if not form.gradients or all(len(r.shape) < 2 for r in form.results if r.differentiable):
+            return []
+        settings = replace(
+            self.settings,
+            repeats=1,
+            require=0,
+            plain=True,
+            transposed_upstream=True,
+            search_seconds=0,
+        )
+        other = self.run(arguments, form, settings, judged=False)[1]
+        if other.get("digests") != report.get("digests") and not failures_in(other):
+            other = self.run(arguments, form, settings)[1]
+        findings = [finding for finding in failures_in(other) if finding["kind"] != "error"]
+        for finding in findings:
+            finding["message"] = f"with a transposed upstream gradient, {finding['message']}"
+            if finding["kind"] == "wrong":
+                finding["cause"] = "wrong_stride"
+                finding["advice"] = "follow the upstream gradient's strides, or make it contiguous"
+        return findings
+
+    def review_narrow(self, arguments: Arguments, findings: list[Finding]) -> None:
+        """Undeclared, `narrow` has allowed 16 bits for every step, and not only for sums."""
+        meets = [finding.get("traits", {}).get("meets", []) for finding in findings]
+        if not any("narrow" in grades and "stepwise" not in grades for grades in meets):
+            return
+        dtype = "f16" if any(i.layout.native == "float16" for i in arguments.inputs) else "bf16"
+        settings = replace(
+            self.settings, repeats=1, require=0, accumulator=dtype, plain=True, search_seconds=0
+        )
+        again = failures_in(self.run(arguments, self.form, settings)[1])
+        for finding, grades in zip(findings, meets):
+            failed = any(other.get("tensor") == finding.get("tensor") for other in again)
+            if failed and "narrow" in grades and "stepwise" not in grades:
+                grades.remove("narrow")
+
     def fails_alike(self, arguments: Arguments, finding: Finding) -> bool:
         repeats = SHRINKING_REPEATS if finding["kind"] != "nondeterministic" else 0
-        settings = replace(self.settings, repeats=repeats, plain="check" not in finding)
+        settings = replace(
+            self.settings, repeats=repeats, plain="check" not in finding, search_seconds=0
+        )
         try:
             findings = failures_in(self.judge(arguments, settings))
         except (ValueError, Failure, Incomplete):
@@ -151,9 +195,6 @@ class Checker:
         if shrinks:
             self.note_tf32(arguments, findings)
         for finding in findings:
-            finding.pop("advice", None)
-            if advice := advice_for(finding):
-                finding["advice"] = advice
             lines += [f"  {line}" for line in finding_lines(finding)]
         smaller = None
         # A finding about other batches names its smaller input already.
@@ -163,11 +204,13 @@ class Checker:
             and all(f["kind"] not in ENDINGS for f in findings)
         ):
             shrinker = Shrinker(arguments, first, lambda other: self.fails_alike(other, first))
-            if cuts := shrinker.shrink(self.reference is not None):
+            has_parameters = modules.KEYWORD in arguments.template
+            if cuts := shrinker.shrink(self.reference is not None and not has_parameters):
                 lines.append(f"  a smaller input fails too: {cuts}")
                 smaller = shrinker.smallest.fill(
                     [given.array for given in shrinker.smallest.inputs]
                 )
+                smaller[1].pop(modules.KEYWORD, None)
         failure = Failure("\n".join(lines), findings, smaller)
         failure.__cause__ = cause
         return failure
@@ -178,6 +221,12 @@ class Checker:
         findings = failures_in(report)
         if self.reference and any(finding["kind"] == "wrong" for finding in findings):
             self.reference.refuse_variation(arguments)
+            if all(finding["kind"] not in ENDINGS for finding in findings):
+                self.review_narrow(arguments, findings)
+        for finding in findings:
+            finding.pop("advice", None)
+            if advice := advice_for(finding, arguments.gpu != HOST):
+                finding["advice"] = advice
         if findings:
             raise self.failure(arguments, findings, shrinks)
         if reason := report.get("reason") or report.get("unchecked"):
@@ -187,6 +236,13 @@ class Checker:
                 f"{self.name} was not judged: a result holds integers beyond 2**53, whose low bits "
                 "the reference loses in f64; return their two halves as int32"
             )
+        if self.reference and self.reference.gave_nothing(arguments):
+            raise Incomplete(
+                f"{self.name} was not judged: every right result is 0 or NaN here, so it cannot "
+                "be judged; use random arguments"
+            )
+        if self.reference and (findings := self.judge_transposed(arguments, report)):
+            raise self.failure(arguments, findings, shrinks=False)
         checks = tuple(report.get("checks", ()))
         return Result(
             report.get("grade"), report.get("batch_invariant"), report["runs"], checks, report

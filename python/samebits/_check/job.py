@@ -39,6 +39,8 @@ class Settings:
     special_values: bool = True
     plain: bool = False  # make no check on related inputs
     tied: bool = False  # some input may have been computed from another
+    transposed_upstream: bool = False  # the backward pass gets gradients that are not contiguous
+    search_seconds: float = 2.0  # of processor time, for running the reference on likely mistakes
 
 
 def compiled_graphs() -> int:
@@ -66,11 +68,12 @@ class Job:
             settings,
         )
         self.tensors = tensors_of(arguments, form)
-        self.kernel = Kernel(kernel, arguments, form, self.tensors)
+        self.kernel = Kernel(kernel, arguments, form, self.tensors, settings.transposed_upstream)
         self.call = native.Call()
         self.plans: dict[int, Plan] = {}
         self.answer = b""
         self.runs = self.truths = self.compilations = 0
+        self.search_seconds = settings.search_seconds
         self.quickest = math.inf  # the processor time of a run on the caller's own shapes
         self.stopped_by: BaseException | None = None
         self.kernel_error: BaseException | None = None
@@ -85,20 +88,29 @@ class Job:
         self.answer = json.dumps({"tensors": [t.described(rows) for t in self.tensors]}).encode()
         answer[0] = self.answer
 
-    def on_truth(self, inputs: Any, special: bool, evaluation: int, status: Any) -> None:
+    def on_truth(
+        self, inputs: Any, special: bool, hypothesis: bool, evaluation: int, status: Any
+    ) -> None:
         """The first truth is for the caller's own inputs. The reference may refuse any others."""
         assert self.reference is not None
         self.truths += 1
+        status[0], started = abi.ERROR, time.thread_time()
+        if hypothesis and self.search_seconds <= 0:
+            return
         try:
-            truths = self.reference.truths(self.arguments, self.form, self.tensors, inputs, special)
+            truths = self.reference.truths(
+                self.arguments, self.form, self.tensors, inputs, special, self.narrow_sums()
+            )
+            if not hypothesis and not special:
+                self.reference.take_note(truths, self.tensors[self.kernel.first_output :])
             for t, truth in enumerate(truths, self.kernel.first_output):
                 if not native.library().samebits_check_take_truth(evaluation, t, truth.address):
                     raise MemoryError("there is no room for the reference's results")
             status[0] = abi.OK
         except Exception as error:
-            status[0] = abi.ERROR
             if self.truths == 1:
                 self.stop(error)
+        self.search_seconds -= hypothesis * (time.thread_time() - started)
 
     def on_run(self, pointer: Any, status: Any, why: int) -> None:
         run = pointer[0]
@@ -175,10 +187,18 @@ class Job:
         sizes = {} if self.arguments.rows is None else {"sizes": ["rows"], "batch": "rows"}
         return json.dumps({"name": "reference", "tensors": tensors, **sizes}).encode()
 
-    def fill_call(self) -> None:
-        call, settings = self.call, self.settings
+    def dtype(self) -> str:
         floats = [t.native for t in self.tensors if is_float(t.native) and size_of(t.native) > 1]
-        dtype = carrier(min(floats, key=size_of, default="float32")) or ""
+        return carrier(min(floats, key=size_of, default="float32")) or ""
+
+    def narrow_sums(self) -> str | None:
+        """The 16-bit dtype to which the kernel may round its sums."""
+        reduced = self.settings.precision >> abi.PRECISION.index("reduced_sums") & 1
+        declared = {self.settings.accumulator, self.dtype() if reduced else None}
+        return next((dtype for dtype in ("bf16", "f16") if dtype in declared), None)
+
+    def fill_call(self) -> None:
+        call, settings, dtype = self.call, self.settings, self.dtype()
         accumulator = settings.accumulator or ("f64" if dtype == "f64" else "f32")
         call.descriptor = self.descriptor()
         call.shapes, call.run = native.SHAPES(self.on_shapes), native.RUN(self.on_run)

@@ -49,8 +49,14 @@ def alias_function() -> Any:
 
 class Kernel:
     def __init__(
-        self, function: Any, arguments: Arguments, form: Form, tensors: list[Tensor]
+        self,
+        function: Any,
+        arguments: Arguments,
+        form: Form,
+        tensors: list[Tensor],
+        transposed_upstream: bool,
     ) -> None:
+        self.transposed_upstream = transposed_upstream
         self.function, self.arguments, self.form, self.tensors = function, arguments, form, tensors
         self.harness = native.library()
         self.first_output = sum(tensor.role == "input" for tensor in tensors)
@@ -109,6 +115,8 @@ class Kernel:
         them. So the results have been taken by now, and the inputs are put back afterwards."""
         form, places = self.form, range(len(leaves), self.first_output)
         upstream = [plan.viewers[t](run.data[t]) for t in places]
+        if self.transposed_upstream:
+            upstream = [a.mT.contiguous().mT if a.ndim > 1 else a for a in upstream]
         outputs = [array for array, result in zip(results, form.results) if result.differentiable]
         wanted = [leaves[t] for t in form.gradients]
         self.harness.samebits_check_keep_inputs(False)

@@ -62,7 +62,7 @@ class Run(Structure):
 
 
 SHAPES = CFUNCTYPE(None, c_char_p, POINTER(c_char_p))
-TRUTH = CFUNCTYPE(None, POINTER(Array), c_bool, c_void_p, POINTER(c_int))
+TRUTH = CFUNCTYPE(None, POINTER(Array), c_bool, c_bool, c_void_p, POINTER(c_int))
 RUN = CFUNCTYPE(None, POINTER(Run), POINTER(c_int), c_void_p)
 
 

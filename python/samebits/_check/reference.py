@@ -15,7 +15,7 @@ from .._bridge import abi
 from .._bridge.dlpack import Geometry
 from .arguments import Arguments, Input, name_of
 from .form import Form, Returned, Tensor
-from .libraries import HOST, WIDENED, carrier, held_as, named, packed_strides
+from .libraries import HOST, WIDENED, carrier, held_as, is_float, named, packed_strides
 from .trees import Path
 
 # They differ from 1 and from one another, so a kernel that ignores or confuses them fails.
@@ -50,6 +50,7 @@ class Reference:
         self.tf32 = bool(precision >> abi.PRECISION.index("tf32_inputs") & 1)
         self.library: str | None = None  # whose arrays it takes, once that is known
         self.has_inexact_integers = False  # some result is an integer that f64 may have rounded
+        self.gave_nan = self.gave_nonzero = False  # in any result, and on any inputs
 
     def flat(
         self, arguments: Arguments, finish: Callable[[Any, Sequence[Any]], Any]
@@ -103,6 +104,8 @@ class Reference:
             self.library = library
             try:
                 return self.form_in_library(arguments)
+            except _reference.UnmodelledStep:
+                raise  # it took these arrays
             except _reference.BadReference as error:
                 errors.append(error)
         self.library = known
@@ -227,7 +230,13 @@ class Reference:
         )
 
     def truths(
-        self, arguments: Arguments, form: Form, tensors: list[Tensor], inputs: Any, special: bool
+        self,
+        arguments: Arguments,
+        form: Form,
+        tensors: list[Tensor],
+        inputs: Any,
+        special: bool,
+        sums: str | None,
     ) -> list[Any]:
         """One for each of the op's outputs. `special` says that the inputs hold special values."""
 
@@ -248,6 +257,7 @@ class Reference:
             upstream=arrays[count:] if form.gradients else None,
             dtypes={("result", (i,)): short_name(r.native) for i, r in enumerate(form.results)},
             tf32=self.tf32,
+            sums=sums,
         )
         outputs = tensors[len(arrays) :]
         if [truth.output.shape for truth in truths] != [t.shape_for(rows) for t in outputs]:
@@ -257,6 +267,22 @@ class Reference:
             )
         for truth, tensor in zip(truths, outputs):
             as_signed(truth, tensor.native)
+        return truths
+
+    def take_note(self, truths: list[Any], outputs: list[Tensor]) -> None:
+        """Keeps what may stand in the way of a pass."""
+        numpy = named("numpy").module
+        for truth, tensor in zip(truths, outputs):
             if tensor.native in ("int64", "uint64") and (abs(truth.value) > 2.0**53).any():
                 self.has_inexact_integers = True
-        return truths
+            if not self.gave_nonzero:
+                self.gave_nonzero = bool((abs(truth.value) > 0).any())
+                self.gave_nan |= bool(numpy.isnan(truth.value).any())
+
+    def gave_nothing(self, arguments: Arguments) -> bool:
+        """Whether every result was NaN, or was 0 where a factor of zeros could be the reason."""
+        if self.gave_nonzero or self.gave_nan:
+            return not self.gave_nonzero
+        floats = [given for given in arguments.inputs if is_float(given.layout.native)]
+        values = [i.library.cast(i.array, "float32") for i in floats if not i.layout.empty]
+        return len(values) == len(floats) and any(not array.any() for array in values)

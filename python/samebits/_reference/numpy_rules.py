@@ -267,6 +267,16 @@ def _nan_to_num(t: Tracer, x: Any, *args: Any, **kwargs: Any) -> Quantity:
     return replace(q, value=numpy.where(numpy.isfinite(q.value), q.value, mended))
 
 
+def _difference(t: Tracer, a: Any, n: int = 1, axis: int = -1) -> Quantity:
+    def part(q: Quantity, without: int) -> Quantity:
+        return quantity.move(lambda x: numpy.delete(x, without, axis), q)
+
+    q: Quantity = t(a)
+    for _ in range(n):
+        q = elementwise.subtract(part(q, 0), part(q, -1))
+    return q
+
+
 def _bincount(t: Tracer, x: Any, weights: Any = None, minlength: int = 0) -> Quantity:
     index = t.decided(x)
     terms = t(numpy.ones(len(index)) if weights is None else weights)
@@ -295,6 +305,10 @@ _FUNCTIONS: dict[str, Function] = {
     "norm": _norm,
     "einsum": _einsum,
     "dot": lambda t, a, b: _products(numpy.dot, t(a), t(b)),
+    "convolve": lambda t, a, v, mode="full": _products(
+        lambda x, y: numpy.convolve(x, y, mode), t(a), t(v)
+    ),
+    "diff": _difference,
     "inner": lambda t, a, b: _products(numpy.inner, t(a), t(b)),
     "tensordot": lambda t, a, b, axes=2: _products(
         lambda x, y: numpy.tensordot(x, y, axes), t(a), t(b)

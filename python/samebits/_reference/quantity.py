@@ -20,6 +20,11 @@ class Model:
     accumulator: Format
     tf32: bool = False
     bounds: bool = True  # if not, only values are wanted
+    sums: Format | None = None  # what sums are kept in, if not the accumulator
+
+    @property
+    def sum_roundoff(self) -> float:
+        return (self.sums or self.accumulator).roundoff
 
     def step_of(self, dtype: str) -> Format | None:
         """What the steps that follow a value of this dtype may be rounded to."""

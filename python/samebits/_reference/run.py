@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -74,8 +75,16 @@ def _running(function: Function) -> Iterator[None]:
     except Exception as error:
         if type(error).__name__ == "OutOfMemoryError":
             raise
+        frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        if "JAX" in str(error) or any(
+            f.f_globals.get("__name__", "")[:4] == "jax." for f in frames
+        ):
+            raise BadReference(
+                f"{name} uses JAX, whose steps cannot be followed: write it in NumPy or PyTorch, "
+                "though the kernel and the arguments may stay in JAX"
+            ) from error
         raise BadReference(
-            f"{name} raised {type(error).__name__}: {error}\n"
+            f"{name} raised {type(error).__name__}: {str(error).rstrip('. ')}.\n"
             "It must run on the same arguments as the kernel: call it by itself, and mend it"
         ) from error
 
@@ -126,12 +135,14 @@ def evaluate(
     dtypes: Mapping[tuple[str, Path], str] | None = None,
     tf32: bool = False,
     bounds: bool = True,
+    sums: str | None = None,
 ) -> list[Truth]:
     """The truth of each output, in the signature's order. The arguments are left as they are.
 
     `upstream` has a gradient for each differentiable result. Without it, no gradients are given.
     `dtypes` has the kernel's dtype, by kind and path, for outputs where it is not the reference's.
     `tf32` lets f32 products use TF32. Without `bounds` only the values are computed.
+    `sums` is a 16-bit dtype. A kernel that declares it may then round its sums to it, but no more.
     """
     kwargs = kwargs or {}
     trace = _tracer(args, kwargs).trace
@@ -151,10 +162,14 @@ def evaluate(
                 )
             for values, (_, q) in zip(others, again):
                 values.append(q.value)
-        truths = []
-        for (output, q), values in zip(found, others):
+        narrow: list[Any] = [None] * len(found)
+        if sums is not None:
+            coarser = replace(model, sums=FORMATS[sums])
+            narrow = [q for _, q in trace(function, args, kwargs, upstream, coarser, Choices())]
+        truths, is_wide_tie = [], choices.width > WIDEST
+        for (output, q), values, summed in zip(found, others, narrow):
             dtype = (dtypes or {}).get((output.kind, output.path), output.dtype)
-            truths.append(truth_of(replace(output, dtype=dtype), q, values, choices.width > WIDEST))
+            truths.append(truth_of(replace(output, dtype=dtype), q, values, is_wide_tie, summed))
     return truths
 
 

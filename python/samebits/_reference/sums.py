@@ -145,6 +145,11 @@ def _mark_overflow(result: Quantity, terms: Terms) -> None:
         result.unknown = add(result.unknown, arrays.as_f64(overflows))
 
 
+def _coarseness(a: Quantity) -> float:
+    """The roundoff of a sum, in those of the accumulator."""
+    return a.model.sum_roundoff / a.model.accumulator.roundoff
+
+
 def linear(
     a: Quantity,
     apply: Callable[[Array], Array],
@@ -174,7 +179,7 @@ def linear(
     given = a.as_operand(None)
     inherited = None if given.arithmetic is None else weights.sizes(given.arithmetic)
     accumulator = a.model.accumulator
-    own = terms.error(accumulator.roundoff)[1] * accumulator.roundoff
+    own = terms.error(accumulator.roundoff)[1] * a.model.sum_roundoff
     # A result with one term is a copy.
     own = own + arrays.at_least(terms.count - 1, 0) * accumulator.smallest
     if a.is_exact and not own.any():
@@ -218,7 +223,7 @@ def weighted(a: Quantity, apply: Callable[[Array], Array], is_mean: bool) -> Qua
         inherited += Errors(steps=Error(abs(off), shared={object(): errors.common_to_all(off / 3)}))
     # Windows may overlap, so a result can have more terms than the sizes show.
     ratio = arrays.size(a.value) / arrays.size(result.value)
-    return finish(result, inherited, (8 + 4 * ratio**0.5) * size)
+    return finish(result, inherited, (8 + 4 * ratio**0.5) * _coarseness(a) * size)
 
 
 def axes_of(q: Quantity, axes: int | Sequence[int] | None) -> tuple[int, ...]:
@@ -367,7 +372,7 @@ def bilinear(
         v = result.step.roundoff
         result.terms = errors.independent(terms.size * v, terms.squares * (v * v / 3))
     flushed = count * a.model.accumulator.smallest / a.model.accumulator.roundoff
-    return finish(result, inherited, own + flushed)
+    return finish(result, inherited, own * _coarseness(a) + flushed)
 
 
 def matmul(a: Quantity, b: Quantity) -> Quantity:

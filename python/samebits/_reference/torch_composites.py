@@ -64,6 +64,28 @@ def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     return torch.where(scaled > threshold, x, (1 + scaled.clamp(max=threshold).exp()).log() / beta)
 
 
+def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
+    """Kernels often have no expm1, and so lose digits near 0."""
+    below = ((x * input_scale).clamp(max=0).exp() - 1) * (alpha * scale)
+    return torch.where(x > 0, x * scale, below)
+
+
+def _solve_triangular(
+    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    if not left:
+        return _solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
+    if upper:
+        flipped = a.flip(-1, -2), b.flip(-2)
+        return _solve_triangular(*flipped, upper=False, unitriangular=unitriangular).flip(-2)
+    x = b.new_zeros(*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    for i in range(a.shape[-1]):
+        row = b[..., i : i + 1, :]
+        row = row - a[..., i : i + 1, :i] @ x[..., :i, :] if i else row
+        x[..., i : i + 1, :] = row if unitriangular else row / a[..., i : i + 1, i : i + 1]
+    return x
+
+
 def _softmax_backward(dy: Tensor, y: Tensor, dim: int, dtype: Any) -> Tensor:
     weighted = dy * y
     total = weighted.sum(dim, keepdim=True)
@@ -93,6 +115,9 @@ _OWN: dict[str, Callable[..., Any]] = {
     **{f"max_pool{rank}d_with_indices": _max_pool(rank) for rank in (2, 3)},
     **{f"max_pool{rank}d_with_indices_backward": _max_pool_backward(rank) for rank in (2, 3)},
     "softplus": _softplus,
+    "elu": _elu,
+    "celu": lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha),
+    "linalg_solve_triangular": _solve_triangular,
     "_softmax_backward_data": _softmax_backward,
     "_scaled_mm": _scaled_mm,
     "median": _median,
@@ -104,6 +129,26 @@ def steps_of(op: Any, name: str) -> Callable[..., Any] | None:
     if op.namespace != "aten":
         return None
     return _OWN.get(name) or decomposition_table.get(op)
+
+
+def for_each(name: str, args: Any, kwargs: Any) -> list[Tensor] | None:
+    """A `_foreach` op, as optimisers use them: the same step on each tensor of some lists."""
+    count = next(len(a) for a in args if isinstance(a, (list, tuple)))
+    stem, ending = name.rstrip("_"), "_" * name.endswith("_")
+    stem = {"maximum": "clamp_min", "minimum": "clamp_max"}.get(stem, stem)
+    step = getattr(torch.ops.aten, "linalg_vector_norm" if stem == "norm" else stem + ending, None)
+    if step is None:
+        raise UnmodelledStep(f"aten._foreach_{name}")
+    results = []
+    for i in range(count):
+        own, options = [a[i] if isinstance(a, (list, tuple)) else a for a in args], dict(kwargs)
+        if stem in ("addcmul", "addcdiv") and len(own) > 3:
+            value = own.pop()
+            options["value"] = value[i].item() if isinstance(value, torch.Tensor) else value
+        if stem == "norm" and len(own) > 2:
+            options["dtype"] = own.pop()
+        results.append(step(*own, **options))
+    return None if ending else results
 
 
 def _parts(z: Any) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import choices, elementwise, jumps, quantity, sums
+from . import choices, elementwise, errors, jumps, quantity, sums
 from .formats import dtype_name
 from .quantity import Quantity
 from .results import UnmodelledStep
@@ -136,7 +136,6 @@ for _name in (
 for _name in ("slice_scatter", "select_scatter", "diagonal_scatter"):
     RULES[_name] = _moving(0, 1)
 RULES["masked_scatter"] = _moving(0, 2)
-RULES["index_copy"] = _moving(0, 3)
 
 
 @rule("cat", "stack")
@@ -221,6 +220,14 @@ def _divide(s: Step, a: Any, b: Any, rounding_mode: str | None = None) -> Quanti
     return jumps.stepped(quotient, getattr(torch, rounding_mode)) if rounding_mode else quotient
 
 
+@rule("frexp")
+def _frexp(s: Step, x: Tensor) -> tuple[Quantity, Quantity]:
+    size = elementwise.absolute(s(x))
+    exponent = jumps.stepped(size, lambda a: a.frexp().exponent.double())
+    scale = jumps.stepped(size, lambda a: (-a.frexp().exponent.double()).exp2())
+    return elementwise.multiply(s(x), scale), exponent
+
+
 @rule("silu")
 def _silu(s: Step, x: Tensor) -> Quantity:
     return elementwise.multiply(s(x), elementwise.sigmoid(s(x)))
@@ -303,6 +310,22 @@ def _best(s: Step, x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     return found[1] if name.startswith("arg") else found
 
 
+@rule("cummax")
+def _running_maximum(s: Step, x: Any, dim: int) -> tuple[Quantity, Quantity]:
+    q = x if isinstance(x, Quantity) else s(x)
+    places = q.value.cummax(dim).indices
+    picked = quantity.move(lambda a: a.gather(dim, places), q)
+    return jumps.widen(picked, lambda a: a.cummax(dim).values, q), Quantity(
+        q.model, places.double()
+    )
+
+
+@rule("cummin")
+def _running_minimum(s: Step, x: Tensor, dim: int) -> tuple[Quantity, Quantity]:
+    values, places = _running_maximum(s, elementwise.negative(s(x)), dim)
+    return elementwise.negative(values), places
+
+
 @rule("sort")
 def _sort(s: Step, x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     count = x.shape[dim] if x.ndim else 1
@@ -349,7 +372,26 @@ def _running_logsumexp(s: Step, x: Tensor, dim: int) -> Quantity:
     return replace(result, value=s(x).value.logcumsumexp(dim))
 
 
-# Sums into chosen places.
+# Stores and sums into chosen places.
+
+
+def _in_any_order(result: Quantity, values: Tensor, chosen: Callable[[Tensor], Tensor]) -> Quantity:
+    """Of several stores to one place, any may come last. `chosen` reads each store's place."""
+    if not result.model.bounds:
+        return result
+    lost = (chosen(result.value) - values).abs().nan_to_num(0.0, posinf=1e300)
+    if lost.any():
+        gaps = result.value.new_zeros(result.value.numel())
+        places = chosen(torch.arange(len(gaps), device=gaps.device).view(result.shape))
+        gaps.scatter_reduce_(0, places.flatten(), lost.reshape(-1), "amax")
+        result.errors += quantity.Errors(carried=errors.jumping(gaps.view(result.shape)))
+    return result
+
+
+@rule("index_copy")
+def _index_copy(s: Step, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Quantity:
+    result = _moving(0, 3)(s, x, dim, index, source)
+    return _in_any_order(result, s(source).value, lambda a: a.index_select(dim, index))
 
 
 @rule("index_add")
@@ -364,7 +406,10 @@ def _index_put(s: Step, x: Tensor, indices: Any, values: Tensor, accumulate: boo
 
     if accumulate:
         return sums.accumulate(s(x), s(values), apply)
-    return quantity.move(apply, s(x), s(values))
+    result, stored = quantity.move(apply, s(x), s(values)), s(values).value
+    while stored.ndim > 0 and len(stored) == 1:  # a store drops leading dims of size 1
+        stored = stored[0]
+    return _in_any_order(result, stored, lambda a: aten.index(a, indices))
 
 
 @rule("scatter", "scatter_add", "scatter_reduce")
@@ -387,7 +432,9 @@ def _scatter(
         return a.contiguous().scatter_reduce(dim, index, b, how, include_self=include_self)
 
     if reduce is None:
-        return quantity.move(apply, s(x), given)
+        stored = given.value[tuple(map(slice, index.shape))] if given.shape else given.value
+        result = quantity.move(apply, s(x), given)
+        return _in_any_order(result, stored, lambda a: a.gather(dim, index))
     if reduce in ("sum", "mean"):
         total = sums.accumulate(s(x), given, lambda a, b: apply(a, b, "sum"))
         if reduce == "sum":
@@ -424,6 +471,7 @@ for _name in ("col2im", "unfold_backward", *(f"upsample_nearest{n}d_backward" fo
 # Sums of products.
 
 RULES.update(dict.fromkeys(["mm", "bmm", "mv", "dot"], lambda s, a, b, *_: sums.matmul(s(a), s(b))))
+RULES["_int_mm"] = RULES["mm"]
 
 
 @rule("addmm", "baddbmm", "addmv")

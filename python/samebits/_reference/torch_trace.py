@@ -206,6 +206,9 @@ class Tracer(_Guard):
             return torch.ops.aten.zeros(*args, **kwargs)
         if name == "_local_scalar_dense":
             return self.number(args[0])
+        if name.startswith("_foreach_"):
+            with self:
+                return torch_composites.for_each(name.removeprefix("_foreach_"), args, kwargs)
         if written and "batch_norm" not in name:
             return self._in_place(op, name, written, args, kwargs)
         if op.namespace == "aten" and name in torch_rules.INDEXED:

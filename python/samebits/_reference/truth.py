@@ -24,6 +24,7 @@ UNDETERMINED = 2
 _ARRAYS = {
     "value": "float64",
     "arithmetic": "float64",
+    "narrow": "float64",
     "carried": "float64",
     "steps_worst": "float32",
     "steps_lean": "float32",
@@ -31,6 +32,7 @@ _ARRAYS = {
     "carried_lean": "float32",
     "carried_scatter": "float32",
     "ties": "float32",
+    "carried_ties": "float32",
     "overflows": "uint8",
     "first": "int64",
     "end": "int64",
@@ -43,6 +45,7 @@ class _Derived(ctypes.Structure):
         ("count", ctypes.c_int64),
         ("pool_count", ctypes.c_int64),
         ("together", ctypes.c_double),
+        ("has_no_sum", ctypes.c_bool),
         *((name, ctypes.c_void_p) for name in _ARRAYS),
     )
 
@@ -50,7 +53,9 @@ class _Derived(ctypes.Structure):
 class Truth:
     """`value` has the f64 values, and `address` points to an sb_derived while this lives."""
 
-    def __init__(self, output: Output, parts: dict[str, Any], together: float = 1.0) -> None:
+    def __init__(
+        self, output: Output, parts: dict[str, Any], together: float = 1.0, has_no_sum: bool = False
+    ) -> None:
         self.output = output
         self.parts = {
             name: arrays.to_host(a, a.shape if name == "pool" else output.shape, _ARRAYS[name])
@@ -60,7 +65,7 @@ class Truth:
         self.value = self.parts["value"]
         self.moved: Array | None = None  # marks the elements that a tied index can move
         pool_count = self.parts["pool"].size if "pool" in self.parts else 0
-        self._derived = _Derived(self.value.size, pool_count, together)
+        self._derived = _Derived(self.value.size, pool_count, together, has_no_sum)
         for name, a in self.parts.items():
             setattr(self._derived, name, a.ctypes.data)
         self.address = ctypes.addressof(self._derived)
@@ -140,7 +145,14 @@ def _moved_by_ties(q: Quantity, others: Sequence[Array], is_wide_tie: bool) -> A
     return moved + xp.where(matters | (is_wide_tie & (usual < xp.inf)), 3 * usual, 0.0)
 
 
-def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: bool) -> Truth:
+def truth_of(
+    output: Output,
+    q: Quantity,
+    others: Sequence[Array],
+    is_wide_tie: bool,
+    narrow: Quantity | None = None,
+) -> Truth:
+    """`narrow` is the same output from a run in which sums are narrower than the accumulator."""
     count = arrays.size(q.value)
     if not q.model.bounds or count == 0:
         return Truth(output, {"value": q.value})
@@ -171,12 +183,19 @@ def truth_of(output: Output, q: Quantity, others: Sequence[Array], is_wide_tie: 
             parts["carried" if name == "carried" else "steps_worst"] = worst
             repeats = max(repeats, _repeats(q, spreads, own.roundoff if own else 0))
     parts["ties"] = given.steps and given.steps.jump
+    parts["carried_ties"] = given.carried and given.carried.jump
+    has_no_sum = False
+    if narrow is not None and narrow.model.sums is not None:
+        usual, wider = q.errors.arithmetic, narrow.errors.arithmetic
+        has_no_sum = wider is None or (usual is not None and not (wider > usual).any())
+        if not has_no_sum:
+            parts["narrow"] = xp.nan_to_num(wider / narrow.model.sums.roundoff)
     bound = add(add(given.arithmetic, parts.get("carried")), parts.get("steps_worst"))
     unknown = None if bound is None else ~xp.isfinite(bound) & xp.isfinite(q.value)
     if q.unknown is not None:
         unknown = q.unknown > 0 if unknown is None else unknown | (q.unknown > 0)
     if unknown is not None and unknown.any():
         parts["overflows"] = UNDETERMINED * arrays.as_f64(unknown)
-    truth = Truth(output, parts, max(1.0, repeats * count))
+    truth = Truth(output, parts, max(1.0, repeats * count), has_no_sum)
     truth.moved = None if moved is None else moved > 0
     return truth
