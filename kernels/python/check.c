@@ -175,11 +175,34 @@ static bool stays_in_range(const sb_array *array, const sb_array *supplied) {
     return i == array->count;
 }
 
+/* Labels may have a gap in their range, as above an ignored -100, and offsets have an order. So a
+ * likely mistake may only have them as they are, in part, or all 0. */
+static bool keeps_indices(const sb_array *array, const sb_array *supplied) {
+    if (array->data == supplied->data || supplied->data == NULL || array->count == 0 ||
+        sb_dtype_is_float(supplied->dtype) || sb_dtype_size(supplied->dtype) == 1) {
+        return true;
+    }
+    const char *all = supplied->data;
+    const size_t bytes = sb_array_bytes(array);
+    for (size_t at = 0; at + bytes <= sb_array_bytes(supplied); at += bytes) {
+        if (array->dtype == supplied->dtype && memcmp(all + at, array->data, bytes) == 0) {
+            return true;
+        }
+    }
+    int64_t zeros = 0;
+    while (zeros < array->count && sb_at(array, zeros) == 0) {
+        zeros++;
+    }
+    return zeros == array->count;
+}
+
 static sb_status find_truth(void *context, const sb_problem *problem, const sb_array *inputs,
                             sb_eval *eval, sb_message *why) {
     const session *s = context;
     for (int t = 0; t < problem->tensor_count; t++) {
-        if (!stays_in_range(&inputs[t], &s->supplied.inputs.at[t])) {
+        const sb_array *supplied = &s->supplied.inputs.at[t];
+        if (!stays_in_range(&inputs[t], supplied) ||
+            (eval->is_hypothesis && !keeps_indices(&inputs[t], supplied))) {
             return sb_say(why, SB_ERROR, "%s is out of its range", problem->tensors[t].name);
         }
     }

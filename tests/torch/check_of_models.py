@@ -205,3 +205,17 @@ def test_elu_needs_no_expm1():
         return torch.where(x > 0, x, x.exp() - 1)
 
     assert check(kernel, (normal(32, 256, dtype=torch.float32),), reference=functional.elu).grade
+
+
+def test_the_search_for_a_cause_makes_up_no_labels():
+    labels, seen = torch.tensor([5, -100, *range(14)]), set()
+
+    def reference(x, labels):
+        seen.update(labels.tolist())
+        return functional.cross_entropy(x, labels, reduction="none")
+
+    def kernel(x, labels):
+        return functional.cross_entropy(2 * x, labels, reduction="none")
+
+    assert failure(kernel, (X, labels), reference=reference, batch=0)
+    assert seen == set(labels.tolist())

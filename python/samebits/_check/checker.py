@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -154,7 +155,8 @@ class Checker:
         settings = replace(
             self.settings, repeats=1, require=0, accumulator=dtype, plain=True, search_seconds=0
         )
-        again = failures_in(self.run(arguments, self.form, settings)[1])
+        job = Job(self.kernel, self.reference, arguments, self.form, settings)
+        again = failures_in(job.run())
         for finding, grades in zip(findings, meets):
             failed = any(other.get("tensor") == finding.get("tensor") for other in again)
             if failed and "narrow" in grades and "stepwise" not in grades:
@@ -167,7 +169,7 @@ class Checker:
         )
         try:
             findings = failures_in(self.judge(arguments, settings))
-        except (ValueError, Failure, Incomplete):
+        except Exception:  # the failure that has been found stands, whatever happens here
             return False
         keys = ("kind", "tensor", "check")
         return any(all(other.get(key) == finding.get(key) for key in keys) for other in findings)
@@ -178,13 +180,14 @@ class Checker:
             return
         precision = self.settings.precision | TF32
         settings = replace(
-            self.settings, precision=precision, repeats=SHRINKING_REPEATS, plain=True
+            self.settings,
+            precision=precision,
+            repeats=SHRINKING_REPEATS,
+            plain=True,
+            search_seconds=0,
         )
-        try:
-            lenient = Checker(self.kernel, self.reference.function, settings)
-            if failures_in(lenient.judge(arguments, settings)):
-                return
-        except (ValueError, Failure, Incomplete):
+        lenient = Checker(self.kernel, self.reference.function, settings)
+        if failures_in(lenient.judge(arguments, settings)):
             return
         for finding in findings:
             finding["traits"].setdefault("meets", []).append("tf32")
@@ -192,8 +195,6 @@ class Checker:
     def failure(self, arguments: Arguments, findings: list[Finding], shrinks: bool) -> Failure:
         cause, first = self.kernel_error, findings[0]
         lines = [f"{self.name} fails on {', '.join(map(str, arguments.inputs))}"]
-        if shrinks:
-            self.note_tf32(arguments, findings)
         for finding in findings:
             lines += [f"  {line}" for line in finding_lines(finding)]
         smaller = None
@@ -222,10 +223,12 @@ class Checker:
         if self.reference and any(finding["kind"] == "wrong" for finding in findings):
             self.reference.refuse_variation(arguments)
             if all(finding["kind"] not in ENDINGS for finding in findings):
-                self.review_narrow(arguments, findings)
+                with contextlib.suppress(Exception):
+                    self.review_narrow(arguments, findings)
+                    self.note_tf32(arguments, findings)
         for finding in findings:
             finding.pop("advice", None)
-            if advice := advice_for(finding, arguments.gpu != HOST):
+            if advice := advice_for(finding):
                 finding["advice"] = advice
         if findings:
             raise self.failure(arguments, findings, shrinks)

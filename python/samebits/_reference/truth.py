@@ -188,7 +188,7 @@ def truth_of(
     if narrow is not None and narrow.model.sums is not None:
         usual, wider = q.errors.arithmetic, narrow.errors.arithmetic
         has_no_sum = wider is None or (usual is not None and not (wider > usual).any())
-        if not has_no_sum:
+        if wider is not None and not has_no_sum:
             parts["narrow"] = xp.nan_to_num(wider / narrow.model.sums.roundoff)
     bound = add(add(given.arithmetic, parts.get("carried")), parts.get("steps_worst"))
     unknown = None if bound is None else ~xp.isfinite(bound) & xp.isfinite(q.value)
