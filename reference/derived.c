@@ -73,6 +73,7 @@ bool sb_truth_from_derived(sb_eval *eval, int tensor, const sb_derived *derived)
     }
     sb_block_copy(truth->value, derived->value, (size_t)truth->count * sizeof *truth->value);
     truth->together = derived->together;
+    truth->together_in_factor = derived->together_in_factor;
     bool ok =
         origin == SB_SELECTED || set_errors(truth, derived, sb_arithmetic_of(eval->spec).roundoff);
     truth->tied.first = copy_of(derived->first, truth->count, sizeof(int64_t), &ok);

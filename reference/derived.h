@@ -9,7 +9,7 @@
  * The errors allow for what the inputs are, so they hold whether or not those are random. */
 typedef struct {
     int64_t count, pool_count;
-    double together;
+    double together, together_in_factor;
     bool has_no_sum;
     const double *value;
     const double *arithmetic; /* in the default accumulator */

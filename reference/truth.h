@@ -54,6 +54,8 @@ typedef struct {
     float *rounding[SB_ROUNDING_ARRAYS];
     sb_precision precision; /* a copy of the spec's, for speed; all 0 in a sampled truth */
     double together;        /* how many elements may share one random error; 0 means 1 */
+    /* The same, as the test of a factor weighs them. Only a user's reference sets it. */
+    double together_in_factor;
     /* An element's usual size, if the op's bounds can exceed it, and otherwise 0. A large mean
      * widens a norm's bounds, for example, but does not change the size of its results. */
     double natural;

@@ -33,6 +33,9 @@ enum {
      * weight w = 1 / (h^2 + s^2). */
     WEIGHED,               /* 1 if w is finite */
     SQUARES,               /* w e^2 */
+    OUTWARD,               /* 1 if e has the sign of y */
+    FINAL,                 /* w |y| times the part of h that is for the final rounding */
+    NEAREST,               /* w y times the error of rounding y to the nearest */
     BY_VALUE,              /* w e y, then w h |y|, (w s y)^2 and w y^2 */
     BY_ONE = BY_VALUE + 4, /* the same with 1 for y */
     SUMS = BY_ONE + 4
@@ -188,6 +191,24 @@ static inline void add_along(const block *b, const double *direction, const doub
     to[3] += norm;
 }
 
+static inline void add_final_roundings(const sb_yardstick *y, const block *b, const double *weights,
+                                       double *to) {
+    double outward = 0, final = 0, nearest = 0;
+#pragma omp simd reduction(+ : outward, final, nearest)
+    for (int i = 0; i < b->count; i++) {
+        const double value = b->values[i];
+        const double half_step = sb_with_final_rounding(y, value, 0);
+        /* Adding and subtracting this rounds a value to the output's spacing. */
+        const double shifter = 0x3p52 * y->output.roundoff * (half_step / y->half_step);
+        outward += sb_choose(b->errors[i] * value > 0, 1, 0);
+        final += weights[i] * fabs(value) * half_step;
+        nearest += weights[i] * value * (((value + shifter) - shifter) - value);
+    }
+    to[OUTWARD] += outward;
+    to[FINAL] += final;
+    to[NEAREST] += nearest;
+}
+
 SB_WIDELY_VECTORISED static void add_tests(const sb_yardstick *shared, const block *b, sums *to) {
     const sb_yardstick y = *shared;
     const sb_block_of_truth truth = sb_block_at(&y, b->first);
@@ -214,6 +235,9 @@ SB_WIDELY_VECTORISED static void add_tests(const sb_yardstick *shared, const blo
     to->at[SQUARES] += squares;
     add_along(b, b->values, weights, common, deviations, to->at + BY_VALUE);
     add_along(b, b->counts, weights, common, deviations, to->at + BY_ONE);
+    if (y.truth->together_in_factor > 0) {
+        add_final_roundings(&y, b, weights, to->at);
+    }
     for (int i = 0; largest > to->outlier_share && i < b->count; i++) {
         if (shares[i] == largest) {
             to->outlier_share = largest;
@@ -275,25 +299,37 @@ static bool has_centred_operands(const sb_eval *eval) {
 }
 
 /* An operand's mean gives the other's rounding errors to every sum that it is in. */
-static double independent_errors(const sb_eval *eval, const sb_truth *truth, double count) {
+static double independent_errors(const sb_eval *eval, double together, double count) {
     bool shared = eval->spec->op->scale != NULL && !has_centred_operands(eval);
-    return shared ? 1 : fmax(1, fmin(count / fmax(truth->together, 1), most_independent));
+    return shared ? 1 : fmax(1, fmin(count / fmax(together, 1), most_independent));
 }
 
-static double share_along(const double *along, double together) {
-    double limit = along[1] + sqrt(2 * (log_odds + 1) * along[2] * together);
+/* `unused` is a part of the limit that this result has no claim to. */
+static double share_along(const double *along, double together, double unused) {
+    double limit = along[1] - unused + sqrt(2 * (log_odds + 1) * along[2] * together);
     return limit > 0 ? fabs(along[0]) / limit : 0;
+}
+
+/* The final roundings count as if all went one way. But errors that are hardly ever away from 0 do
+ * not come from rounding to the nearest, beyond what that does to the truth itself. */
+static double unused_rounding(const double *at) {
+    const bool is_inward = at[WEIGHED] >= 4 * most_independent &&
+                           at[OUTWARD] <= at[WEIGHED] / most_independent && at[BY_VALUE] < 0;
+    return is_inward ? fmax(0, at[FINAL] - fabs(at[NEAREST])) : 0;
 }
 
 static void apply_tests(const sb_yardstick *y, const sums *s, sb_whole *whole) {
     const double count = s->at[WEIGHED];
-    const double independent = independent_errors(y->eval, y->truth, count);
+    const double independent = independent_errors(y->eval, y->truth->together, count);
+    const double own = y->truth->together_in_factor;
+    const double in_factor = own > 0 ? independent_errors(y->eval, own, count) : independent;
     /* Laurent and Massart's bound on the tail of a chi-squared variable. */
     const double limit = 1 + 2 * sqrt(log_odds / independent) + 2 * log_odds / independent;
     whole->tested = true;
     whole->shares[SB_MEAN_SQUARE] = sqrt(s->at[SQUARES] / count / limit);
-    whole->shares[SB_FACTOR] = share_along(s->at + BY_VALUE, count / independent);
-    whole->shares[SB_OFFSET] = share_along(s->at + BY_ONE, count / independent);
+    whole->shares[SB_FACTOR] =
+        share_along(s->at + BY_VALUE, count / in_factor, unused_rounding(s->at));
+    whole->shares[SB_OFFSET] = share_along(s->at + BY_ONE, count / independent, 0);
     whole->shares[SB_OUTLIER] = s->outlier_share;
     whole->outlier = s->outlier_share > 0 ? s->outlier : whole->outlier;
     whole->factor = 1 + s->at[BY_VALUE] / s->at[BY_VALUE + 3];

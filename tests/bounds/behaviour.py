@@ -250,6 +250,30 @@ def check_only_what_depends_on_an_open_order_is_excused():
     assert grade(values, (x,), x.topk(4).values[:, [2, 0, 3, 1]]) == "wide"
 
 
+def check_a_store_that_truncates_is_wrong():
+    def swiglu(gate, up):
+        return F.silu(gate) * up
+
+    gate, up = draw(8, 1024), draw(8, 1024, seed=1)
+    cut = (swiglu(gate.float(), up.float()).view(torch.int32) >> 16).short().view(torch.bfloat16)
+    assert grade(swiglu, (gate, up), cut) == "wrong"
+
+    def nudged(gate, up):
+        return gate + gate * up.abs() / 2048
+
+    # Here the nearest value is the one towards 0 every time.
+    assert grade(nudged, (gate, up), nudged(gate, up)) == "wide"
+
+
+def check_a_vector_with_a_mean_does_not_join_the_errors_of_rows():
+    def product(matrix, scale, vector):
+        return (matrix * scale) @ vector
+
+    args = draw(2048, 64), draw(2048, 64, seed=1), draw(64, seed=2) + 2
+    assert grade(product, args, product(*args)) == "wide"
+    assert grade(product, args, (product(*(a.float() for a in args)) * 1.007).bfloat16()) == "wrong"
+
+
 def check_bad_references_are_named():
     def broken(x):
         return x @ x

@@ -310,7 +310,9 @@ def _from_operand(weights: Weights, result: Quantity, terms: Terms, count: float
     def summed(error: Error) -> Error:
         error = _summed(error.for_size(arrays.size(a.value)), weights, terms.alike)
         rows = max(arrays.size(a.value) / count, 1)
-        return replace(error, repeats=max(error.repeats, _overlap(weights)), rows=rows)
+        # In a product with a vector, each row gives only one result.
+        overlap = _overlap(weights) if arrays.size(result.value) > rows else 0.0
+        return replace(error, repeats=max(error.repeats, overlap), rows=rows)
 
     inherited, bound = None, given.arithmetic
     if bound is not None:

@@ -45,6 +45,7 @@ class _Derived(ctypes.Structure):
         ("count", ctypes.c_int64),
         ("pool_count", ctypes.c_int64),
         ("together", ctypes.c_double),
+        ("together_in_factor", ctypes.c_double),
         ("has_no_sum", ctypes.c_bool),
         *((name, ctypes.c_void_p) for name in _ARRAYS),
     )
@@ -54,7 +55,11 @@ class Truth:
     """`value` has the f64 values, and `address` points to an sb_derived while this lives."""
 
     def __init__(
-        self, output: Output, parts: dict[str, Any], together: float = 1.0, has_no_sum: bool = False
+        self,
+        output: Output,
+        parts: dict[str, Any],
+        together: Sequence[float] = (1, 1),
+        has_no_sum: bool = False,
     ) -> None:
         self.output = output
         self.parts = {
@@ -65,7 +70,7 @@ class Truth:
         self.value = self.parts["value"]
         self.moved: Array | None = None  # marks the elements that a tied index can move
         pool_count = self.parts["pool"].size if "pool" in self.parts else 0
-        self._derived = _Derived(self.value.size, pool_count, together, has_no_sum)
+        self._derived = _Derived(self.value.size, pool_count, *together, has_no_sum)
         for name, a in self.parts.items():
             setattr(self._derived, name, a.ctypes.data)
         self.address = ctypes.addressof(self._derived)
@@ -103,11 +108,11 @@ def _spread_of(error: Error, shape: Shape) -> _Spread:
     return _Spread(add(LEAN * common**0.5, error.jump), variance, parts)
 
 
-def _repeats(q: Quantity, spreads: Sequence[_Spread], roundoff: float) -> float:
-    """The chance that two elements have the same error, as the tests of a factor and of an offset
-    see it. They weigh each element by how small its errors should be."""
+def _repeats(q: Quantity, spreads: Sequence[_Spread], roundoff: float) -> tuple[float, float]:
+    """The chance that two elements have the same error: for any test of the errors together, and
+    for that of a factor. The tests weigh each element by how small its errors should be."""
     if not any(same for spread in spreads for _, same in spread.parts):
-        return 0.0
+        return 0.0, 0.0
 
     def drawn(a: Array) -> Array:
         return arrays.finite_or(arrays.thinned(arrays.spread(a, q.shape), DRAWN))
@@ -123,7 +128,8 @@ def _repeats(q: Quantity, spreads: Sequence[_Spread], roundoff: float) -> float:
         square = (weight * direction) ** 2
         found.append(float((square * repeated).sum() / (square * variance).sum()))
     most = max(same for _, same in parts)
-    return max(share if share <= most else most for share in found)
+    factor, offset = (share if share <= most else most for share in found)
+    return max(factor, offset), factor
 
 
 def _moved_by_ties(q: Quantity, others: Sequence[Array], is_wide_tie: bool) -> Array | None:
@@ -169,7 +175,7 @@ def truth_of(
     elif others and (moved := _moved_by_ties(q, others, is_wide_tie)) is not None:
         given += Errors(carried=errors.jumping(moved))
     given = given.each(lambda error: error.for_size(count))
-    repeats, spreads = 0.0, []
+    repeats, spreads = [0.0, 0.0], []
     for name, error in (("carried", given.carried), ("steps", given.steps)):
         if error is not None:
             spreads.append(_spread_of(error, q.shape))
@@ -181,7 +187,7 @@ def truth_of(
                 worst = worst + (worst if error.jump is None else abs(worst - error.jump)) / 2
             worst = xp.fmin(worst, lean + 8 * scatter)
             parts["carried" if name == "carried" else "steps_worst"] = worst
-            repeats = max(repeats, _repeats(q, spreads, own.roundoff if own else 0))
+            repeats = list(map(max, repeats, _repeats(q, spreads, own.roundoff if own else 0)))
     parts["ties"] = given.steps and given.steps.jump
     parts["carried_ties"] = given.carried and given.carried.jump
     has_no_sum = False
@@ -196,6 +202,6 @@ def truth_of(
         unknown = q.unknown > 0 if unknown is None else unknown | (q.unknown > 0)
     if unknown is not None and unknown.any():
         parts["overflows"] = UNDETERMINED * arrays.as_f64(unknown)
-    truth = Truth(output, parts, max(1.0, repeats * count), has_no_sum)
+    truth = Truth(output, parts, [max(1.0, share * count) for share in repeats], has_no_sum)
     truth.moved = None if moved is None else moved > 0
     return truth
