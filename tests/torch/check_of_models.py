@@ -102,6 +102,16 @@ def test_a_modules_parameters_are_checked():
     assert failure(Norm(lambda w: 1), (X,), reference=reference).findings[0]["tensor"] == "out"
 
 
+def test_a_module_may_have_more_parameters_than_one_job_has_room_for():
+    def module(last):
+        return torch.nn.Sequential(*(Norm() for _ in range(8)), last).float()
+
+    kernel, reference = module(Norm(lambda w: 2 * w - w.detach())), module(Norm())
+    x = X[:2].float().requires_grad_()
+    found = failure(kernel, (x,), reference=reference, special_values=False)
+    assert [finding["tensor"] for finding in found.findings] == ["grad_self_8_weight"]
+
+
 def test_a_module_for_inference_needs_no_gradient():
     linear = torch.nn.Linear(64, 8).bfloat16()
     kernel = copy.deepcopy(linear)

@@ -26,6 +26,7 @@ PRECISION = {
     "reduced_sums": 1 << abi.PRECISION.index("reduced_sums"),
 }
 OWN_MODULES = ("samebits.", "contextlib")
+GRADES = (None, "wide", "stepwise", "narrow")
 ACCUMULATORS = ("f16", "bf16", "f32", "f64")
 
 
@@ -143,11 +144,13 @@ def check(
         names = parameter_names([kernel, reference], len(args))
         if type(batch) is int:  # it does not cover a module's parameters
             batch = dict.fromkeys([*range(len(args)), *kwargs], batch)
-        kernel, reference, kwargs = modules.lifted(kernel, reference, args, kwargs)
-        arguments = Arguments(args, kwargs, names, batch)
-        check_demands(settings.require, arguments, reference)
-        checker = Checker(kernel, reference, settings)
-        with process.borrowed(arguments.gpu):
-            return checker.conclude(arguments, checker.judge(arguments, settings))
+        results = []
+        for function, truth, keywords in modules.calls_of(kernel, reference, args, kwargs):
+            arguments = Arguments(args, keywords, names, batch)
+            check_demands(settings.require, arguments, truth)
+            checker = Checker(function, truth, settings)
+            with process.borrowed(arguments.gpu):
+                results.append(checker.conclude(arguments, checker.judge(arguments, settings)))
+        return max(results, key=lambda result: GRADES.index(result.grade))
     except (Failure, Incomplete, BadReference) as error:
         raise without_own_frames(error) from error.__cause__

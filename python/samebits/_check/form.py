@@ -91,8 +91,7 @@ def tensors_of(arguments: Arguments, form: Form) -> list[Tensor]:
     if len(tensors) > MAX_TENSORS:
         raise ValueError(
             f"the call has {len(tensors)} arrays, counting results and gradients, and a check may "
-            f"have {MAX_TENSORS}; keep some inside the functions, freeze some of a module's "
-            "parameters, or check it in parts"
+            f"have {MAX_TENSORS}; keep some inside the functions, or check it in parts"
         )
     return tensors
 

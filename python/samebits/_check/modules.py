@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from . import trees
 from .arguments import name_of
+from .libraries import library_of
+from .native import MAX_TENSORS
 
 KEYWORD = "self"  # no `forward` can have another parameter of this name
-MOST_UNTRAINED = 4
+RESULTS = 3  # for which a check keeps room
 
 
 def parameters_of(function: object) -> dict[str, Any] | None:
@@ -66,26 +68,29 @@ def taking_parameters(module: Any, names: dict[str, str]) -> Callable[..., Any]:
     return function
 
 
-def lifted(
+def calls_of(
     kernel: Any, reference: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Any, Any, Mapping[str, Any]]:
-    """The functions and the keyword arguments. For inference, a module may have derived something
-    from its parameters beforehand, so only those that would hide a fault are taken."""
-    own = parameters_of(kernel)
-    other = own if reference is None else parameters_of(reference)
-    if not own or not other:
-        return kernel, reference, kwargs
-    pairs = twins(own, other)
-    trained = [name for name in pairs if own[name].requires_grad and is_training((args, kwargs))]
-    untrained = [name for name in pairs if name not in trained and is_untrained(own[name])]
-    values = {name: own[name] for name in trained}
-    values.update({name: own[name].detach() for name in untrained[:MOST_UNTRAINED]})
+) -> Iterator[tuple[Any, Any, Mapping[str, Any]]]:
+    """The functions and the keyword arguments, for as many checks as the parameters need.
+
+    For inference, a module may have derived something from its parameters beforehand, so only those
+    that would hide a fault are taken."""
+    own = parameters_of(kernel) or {}
+    pairs = twins(own, own if reference is None else parameters_of(reference) or {})
+    trains = bool(pairs) and is_training((args, kwargs))
+    values = {name: own[name] for name in pairs if trains and own[name].requires_grad}
+    untrained = [name for name in pairs if name not in values and is_untrained(own[name])]
+    values.update({name: own[name].detach() for name in untrained})
     if not values:
-        return kernel, reference, kwargs
-    return (
-        taking_parameters(kernel, {plain_name(name): name for name in values}),
-        None
-        if reference is None
-        else taking_parameters(reference, {plain_name(name): pairs[name] for name in values}),
-        {**kwargs, KEYWORD: {plain_name(name): value for name, value in values.items()}},
-    )
+        yield kernel, reference, kwargs
+    # Each array may have a gradient.
+    arrays = sum(library_of(leaf) is not None for _, leaf in trees.leaves((args, kwargs)))
+    size = max(1, MAX_TENSORS // 2 - arrays - RESULTS)
+    for start in range(0, len(values), size):
+        names = {plain_name(name): name for name in list(values)[start : start + size]}
+        others = {key: pairs[name] for key, name in names.items()}
+        yield (
+            taking_parameters(kernel, names),
+            None if reference is None else taking_parameters(reference, others),
+            {**kwargs, KEYWORD: {key: values[name] for key, name in names.items()}},
+        )
