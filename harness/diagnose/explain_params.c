@@ -80,6 +80,7 @@ static void try_value(sb_search *s, int param, const sb_param *value, bool left_
     }
     sb_hypothesis h = sb_hypothesis_of(s);
     h.spec.params[param] = *value;
+    h.model = info->cause != NULL ? info->name : NULL;
     if (h.abandoned || !keeps_every_shape(s, &h.spec)) {
         return;
     }

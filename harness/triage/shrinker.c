@@ -31,12 +31,16 @@ static int64_t runs_for(const sb_shrinker *s, const sb_case *c) {
     return (int64_t)fmin(fmax(30 / s->rate, least), MOST_RUNS);
 }
 
+/* Whether a finding is explained as an earlier one was, if that one was explained at all. */
+static bool keeps_explanation(const sb_finding *finding, const sb_finding *earlier) {
+    return (strcmp(earlier->cause, SB_UNKNOWN_CAUSE) == 0 ||
+            strcmp(finding->cause, earlier->cause) == 0) &&
+           (!sb_given(earlier->model) || strcmp(finding->model, earlier->model) == 0);
+}
+
 static bool is_same_finding(const sb_shrinker *s, const sb_finding *finding) {
     const sb_finding *original = s->task->finding;
-    return finding->kind == original->kind &&
-           (strcmp(original->cause, SB_UNKNOWN_CAUSE) == 0 ||
-            strcmp(finding->cause, original->cause) == 0) &&
-           (!sb_given(original->model) || strcmp(finding->model, original->model) == 0) &&
+    return finding->kind == original->kind && keeps_explanation(finding, original) &&
            sb_given(finding->known) == sb_given(original->known) &&
            (sb_is_as_written(finding) || !sb_is_as_written(s->finding));
 }
@@ -129,7 +133,9 @@ bool sb_shrink_try(sb_shrinker *s, sb_case *candidate) {
             finding = sb_shrink_shows(s, candidate);
         }
     }
-    if (finding == NULL) {
+    /* A case that was too large to explain gets its explanation on the way, and then keeps it. */
+    if (finding == NULL || (!s->by_chance && !keeps_explanation(finding, s->finding))) {
+        sb_schema_free(&sb_finding_schema, finding);
         sb_case_free(candidate);
         return false;
     }
