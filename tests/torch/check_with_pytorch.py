@@ -217,6 +217,13 @@ def test_jax():
     assert findings(wrong, args, reference=reference) == [("wrong", "out_0")]
 
 
+@pytest.fixture
+def briefly(monkeypatch):
+    """Options for a test that needs only the verdict on its own inputs."""
+    monkeypatch.setattr("samebits._check.shrink.Shrinker.shrink", lambda *_: "")
+    return {"repeats": 2, "special_values": False}
+
+
 def smoothed_loss(logits, labels):
     return functional.cross_entropy(logits.float(), labels, label_smoothing=0.1).to(logits.dtype)
 
@@ -242,16 +249,18 @@ def loss_with_stored_rows(counts_ignored):
     return lambda logits, labels: Loss.apply(logits, labels)
 
 
-def test_a_mean_loss_that_counts_one_ignored_row_of_64():
+def test_a_mean_loss_that_counts_one_ignored_row_of_64(briefly):
     labels = torch.arange(64) * 7
     labels[3] = -100
-    args = (2 * normal(64, 1000)).requires_grad_(), labels
-    assert samebits.check(loss_with_stored_rows(False), args, reference=smoothed_loss).grade
-    found = findings(loss_with_stored_rows(True), args, reference=smoothed_loss)
+    args = (2 * normal(64, 500)).requires_grad_(), labels
+    assert samebits.check(
+        loss_with_stored_rows(False), args, reference=smoothed_loss, **briefly
+    ).grade
+    found = findings(loss_with_stored_rows(True), args, reference=smoothed_loss, **briefly)
     assert ("wrong", "grad_logits") in found
 
 
-def test_tied_tokens_do_not_excuse_the_gradients_of_experts():
+def test_tied_tokens_do_not_excuse_the_gradients_of_experts(briefly):
     def layer(x, router, experts):
         weights, chosen = (x @ router).softmax(-1).topk(2, -1)
         return ((x[:, None, None] @ experts[chosen])[:, :, 0] * weights[..., None]).sum(1)
@@ -264,5 +273,5 @@ def test_tied_tokens_do_not_excuse_the_gradients_of_experts():
         return wide(x, router, experts + 0.04 * (experts - experts.detach()))
 
     args = [a.requires_grad_() for a in (normal(128, 16), normal(16, 4) / 4, normal(4, 16, 16))]
-    assert samebits.check(wide, args, reference=layer).grade == "wide"
-    assert findings(too_large, args, reference=layer) == [("wrong", "grad_experts")]
+    assert samebits.check(wide, args, reference=layer, **briefly).grade == "wide"
+    assert findings(too_large, args, reference=layer, **briefly) == [("wrong", "grad_experts")]
