@@ -61,7 +61,8 @@ static void add_absent_folders(cJSON *identity, const char *search_path) {
 
 /* Under other search paths, a name that a kernel loads later may lead to another file. */
 static void add_search_paths(cJSON *identity) {
-    static const char *const variables[] = {"LD_LIBRARY_PATH", "PYTHONPATH"};
+    static const char *const variables[] = {"LD_LIBRARY_PATH", "PYTHONPATH",
+                                            "SAMEBITS_WHEEL_LIBRARIES", "SAMEBITS_WHEEL_PYTHON"};
     for (size_t i = 0; i < SB_COUNT(variables); i++) {
         const char *value = getenv(variables[i]);
         if (value != NULL) {

@@ -241,12 +241,23 @@ def test_a_variable_that_decides_results(sb, rows, name):
     assert_refused(sb, args, name, env={name: "1e18"})
 
 
+# Shards may be installed in different places, so only a resumed run compares these.
+WHEEL_PATHS = ["SAMEBITS_WHEEL_LIBRARIES", "SAMEBITS_WHEEL_PYTHON"]
+
+
+@pytest.mark.parametrize("name", WHEEL_PATHS)
+def test_another_python_environment(sb, rows, name):
+    args = [rows, "--backend=cpu", *RESUME]
+    sb.run(*args, code=0, env={name: "/one"})
+    assert_refused(sb, args, name, env={name: "/another"})
+
+
 def test_every_variable_that_samebits_reads_is_recorded(sb):
     files = [file for part in ("harness", "kernels") for file in (sb.root / part).rglob("*.c*")]
     texts = [file.read_text() for file in files if file.suffix in (".c", ".cu", ".cpp")]
     read = {name for text in texts for name in re.findall(r'getenv\(("SAMEBITS_\w+")', text)}
     recorded = (sb.root / "harness/supervisor/environment.c").read_text()
-    assert read and [name for name in read if name not in recorded] == []
+    assert sorted(name.strip('"') for name in read if name not in recorded) == WHEEL_PATHS
 
 
 def build_library(sb, name, source, *flags):
