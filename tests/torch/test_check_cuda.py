@@ -197,7 +197,7 @@ def test_triton_gradients():
             if context.factor is None:
                 return torch.empty_like(gate), torch.zeros_like(up), None
             grid = (triton.cdiv(gate.numel(), 1024),)
-            swiglu_backward[grid](gate, up, upstream, gate.numel(), context.factor)
+            swiglu_backward[grid](gate, up, upstream.contiguous(), gate.numel(), context.factor)
             return gate, up, None
 
     def with_factor(factor):
