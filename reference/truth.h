@@ -105,6 +105,7 @@ struct sb_eval {
     sb_contraction_scale scale; /* if the op has one */
     bool is_sampled;
     bool is_hypothesis; /* set by the search for a cause, which can do without this truth */
+    bool out_of_time;   /* set if a hypothesis was not evaluated, since the search's time is up */
 };
 
 static inline sb_precision sb_precision_for(const sb_eval *eval, int tensor) {

@@ -142,6 +142,18 @@ static void search_addressing(sb_search *s) {
     sb_try_strides(s);
 }
 
+static const char *why_unexplained(const sb_search *s) {
+    if (s->out_of_time) {
+        return "the search for a cause stopped early, at its time limit";
+    }
+    if (!s->cut_short) {
+        return "no likely mistake reproduces this result";
+    }
+    return sb_is_user_op(s->spec->op)
+               ? "the case is too large to try every likely mistake"
+               : "the case is too large to try every likely mistake; triage tries a smaller one";
+}
+
 static sb_explanation explain_by(void (*method)(sb_search *), const sb_case *c, const sb_eval *eval,
                                  const sb_array *outputs, sb_standard standard, int64_t budget) {
     sb_search s = {c,
@@ -159,12 +171,8 @@ static sb_explanation explain_by(void (*method)(sb_search *), const sb_case *c, 
         method(&s);
     }
     if (!s.found) {
-        snprintf(
-            s.answer.sentence, sizeof s.answer.sentence, "%s%s%s", s.seen, s.seen[0] ? "; " : "",
-            !s.cut_short ? "no likely mistake reproduces this result"
-            : sb_is_user_op(s.spec->op)
-                ? "the case is too large to try every likely mistake"
-                : "the case is too large to try every likely mistake; triage tries a smaller one");
+        snprintf(s.answer.sentence, sizeof s.answer.sentence, "%s%s%s", s.seen,
+                 s.seen[0] ? "; " : "", why_unexplained(&s));
     }
     for (int t = 0; t < s.spec->tensor_count; t++) {
         free(s.wrong[t]);

@@ -121,8 +121,10 @@ void sb_match_shapes(sb_hypothesis *h, bool by_coordinates, double filler) {
 
 static bool evaluate(const sb_hypothesis *h, sb_eval *eval) {
     eval->is_hypothesis = true;
-    return h->modelled ? h->spec.op->mistakes->model(eval, h->mutation, h->amount)
-                       : sb_evaluate(eval);
+    const bool ok =
+        h->modelled ? h->spec.op->mistakes->model(eval, h->mutation, h->amount) : sb_evaluate(eval);
+    h->search->out_of_time |= eval->out_of_time;
+    return ok;
 }
 
 /* An exact standard holds only for the definition on the case's own inputs. */

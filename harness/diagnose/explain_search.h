@@ -27,6 +27,7 @@ typedef struct {
     int64_t budget;
     int64_t reserve;   /* the part of the budget that is kept for later families of hypotheses */
     bool cut_short;    /* the budget kept some hypothesis from being tried */
+    bool out_of_time;  /* so did a limit on the time of a user's reference */
     bool zero_outside; /* the memory around and between the tensors' elements held zeros */
     bool found, done;
     sb_explanation answer;

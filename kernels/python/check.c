@@ -211,6 +211,10 @@ static sb_status find_truth(void *context, const sb_problem *problem, const sb_a
         const bool special = s->job.check == SB_CHECK_SPECIAL_VALUES;
         s->call->truth(inputs, special, eval->is_hypothesis, eval, &status);
     }
+    if (status == SB_UNSUPPORTED) {
+        eval->out_of_time = true;
+        return sb_say(why, SB_ERROR, "the search for a cause has used its time");
+    }
     return sb_say(why, (sb_status)status, "the reference fails on these inputs");
 }
 

@@ -2,6 +2,8 @@
 file."""
 
 import copy
+import itertools
+import time
 from functools import partial
 
 import pytest
@@ -141,6 +143,19 @@ def test_a_backward_pass_must_follow_the_upstream_gradients_strides():
         *swish(read=lambda a: a.as_strided(a.shape, (64, 1))), reference=functional.silu
     )
     assert "transposed upstream" in str(found) and found.findings[0]["cause"] == "wrong_stride"
+    assert "likely mistake" not in str(found) and "stopped early" not in str(found)
+
+
+def test_a_search_that_runs_out_of_time_says_so(monkeypatch):
+    def message():
+        return failure(torch.cos, (X[:2],), reference=torch.sin).findings[0]["message"]
+
+    assert "no likely mistake" in message()
+    with monkeypatch.context() as patch:
+        clock = itertools.count(step=10)
+        patch.setattr(time, "thread_time", lambda: next(clock))
+        hurried = message()
+    assert "stopped early" in hurried and "likely mistake" not in hurried
 
 
 def test_a_narrow_accumulator_excuses_only_sums():

@@ -142,6 +142,10 @@ class Checker:
         for finding in findings:
             finding["message"] = f"with a transposed upstream gradient, {finding['message']}"
             if finding["kind"] == "wrong":
+                # The cause is known, so what the search said of it does not apply.
+                searched = finding.pop("explanation", "")
+                finding["message"] = finding["message"].removesuffix(f": {searched}")
+                finding.pop("model", None)
                 finding["cause"] = "wrong_stride"
                 finding["advice"] = "follow the upstream gradient's strides, or make it contiguous"
         return findings

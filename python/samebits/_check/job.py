@@ -96,6 +96,7 @@ class Job:
         self.truths += 1
         status[0], started = abi.ERROR, time.thread_time()
         if hypothesis and self.search_seconds <= 0:
+            status[0] = abi.UNSUPPORTED
             return
         try:
             truths = self.reference.truths(
