@@ -404,6 +404,18 @@ def test_every_bit_of_a_packed_word_is_tested(sb):
     assert statuses(outcome) == {("right", "pass"), ("swapped", "fail")}
 
 
+def test_a_scalar_result_may_be_a_python_number(sb):
+    source = """
+    f = samebits.define_op("f", lambda x: (x * 2, (x * x).sum(), (x > 0).sum()), {"x": "N"})
+    f.kernel("right")(lambda x: (x * 2, float(x @ x), int((x > 0).sum())))
+    f.kernel("wrong")(lambda x: (x * 2, float(x @ x) + 1, int((x > 0).sum())))
+    f.kernel("block_size")(lambda x: (x * 2, x @ x, (x > 0).sum(), 128))
+    """
+    outcome = run(sb, plugin_of(sb, source), {"op": "f", "sizes": {"N": 9}}, code=1)
+    assert statuses(outcome) == {("right", "pass"), ("wrong", "fail"), ("block_size", "pass")}
+    assert {f["kind"] for r in outcome.results for f in r.get("findings", [])} == {"wrong"}
+
+
 def test_a_draw_has_to_use_its_seed(sb):
     source = """
     draw = lambda sizes, seed: {"x": np.random.default_rng().random(sizes["N"])}

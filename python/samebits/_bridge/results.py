@@ -30,14 +30,17 @@ class Tensors(dict[str, Any]):
         )
 
 
-def leaves(value: Any, key: object = None) -> list[tuple[object, Any]]:
-    """The arrays in a result, each with its key in a dict or a named tuple."""
+def leaves(value: Any, key: object = None, numbers: bool = False) -> list[tuple[object, Any]]:
+    """The arrays in a result, each with its key in a dict or a named tuple. With `numbers`,
+    Python's numbers count too."""
+    if numbers and isinstance(value, (int, float)):
+        return [(key, value)]
     if isinstance(value, Mapping):
-        return [leaf for name, item in value.items() for leaf in leaves(item, name)]
+        return [leaf for name, item in value.items() for leaf in leaves(item, name, numbers)]
     if isinstance(value, (tuple, list)):
         keys = getattr(value, "_fields", None) or getattr(value, "__match_args__", ())
         keys = keys if len(keys) == len(value) else [None] * len(value)
-        return [leaf for name, item in zip(keys, value) for leaf in leaves(item, name)]
+        return [leaf for name, item in zip(keys, value) for leaf in leaves(item, name, numbers)]
     return [(key, value)] if hasattr(value, "shape") and hasattr(value, "dtype") else []
 
 
@@ -51,6 +54,16 @@ def can_store(got: str, wanted: str, promotes: bool) -> bool:
     if wanted in INTEGERS:
         return got in INTEGERS[: INTEGERS.index(wanted) + 1] or (got == "int8" and wanted[0] == "i")
     return got == wanted or (promotes and got == "float64" and "float" in wanted)
+
+
+def as_array(result: Any, view: Any) -> Any:
+    """A Python number has no dtype, so it gets one that the output can take."""
+    if not isinstance(result, (int, float)):
+        return result
+    wanted = dtype_of(view)
+    is_whole = isinstance(result, bool if wanted == "bool" else int)
+    is_whole = is_whole and wanted in (*INTEGERS, "int8")
+    return importlib.import_module("numpy").array(result, wanted if is_whole else "float64")
 
 
 def check_result(function: str, name: str, array: Any, view: Any) -> None:

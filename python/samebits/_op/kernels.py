@@ -9,7 +9,15 @@ from typing import Any
 
 from .._bridge.errors import PluginError
 from .._bridge.plugin import parameters
-from .._bridge.results import check_result, in_order, is_torch, leaves, refuse_count, store
+from .._bridge.results import (
+    as_array,
+    check_result,
+    in_order,
+    is_torch,
+    leaves,
+    refuse_count,
+    store,
+)
 from .backward import Backward
 from .definition import name_of
 from .model import Model
@@ -104,11 +112,15 @@ class Caller:
     def call(self, values: Mapping[str, Any]) -> list[Any]:
         """The results that it returns, in the order of `wanted`."""
         keywords = {name: values[source] for name, source in self.keywords.items()}
-        found = leaves(self.function(*[values[name] for name in self.positional], **keywords))
+        returned = self.function(*[values[name] for name in self.positional], **keywords)
         if not self.wanted:
             return []
+        found = leaves(returned)
+        changed = [values[name] for name in self.model.changed]
+        new = [leaf for leaf in found if not any(leaf[1] is array for array in changed)]
+        if len(new) < len(self.wanted):  # a scalar result may be a Python number
+            found = leaves(returned, numbers=True)
         if len(found) not in (len(self.model.returned), len(self.wanted)):
-            changed = [values[name] for name in self.model.changed]
             found = [leaf for leaf in found if not any(leaf[1] is array for array in changed)]
         names = self.model.returned if len(found) == len(self.model.returned) else self.wanted
         if len(found) != len(names):
@@ -122,7 +134,8 @@ class Caller:
 
 
 def keep(function: str, names: Sequence[str], arrays: Any, tensors: Mapping[str, Any]) -> None:
-    for name, array in zip(names, arrays):
+    for name, result in zip(names, arrays):
+        array = as_array(result, tensors[name])
         check_result(function, name, array, tensors[name])
         store(tensors[name], array)
 
@@ -157,9 +170,13 @@ class Differentiator:
                     f"kernel of @{model.name}.backward.kernel"
                 )
         for name, result, like in zip(model.differentiable, chosen, upstream):
-            if tuple(result.shape) != tuple(like.shape):
-                check_result(self.__name__, name, result, like)
-        pairs = [(r, dy.to(r.dtype)) for r, dy in zip(chosen, upstream) if r.requires_grad]
+            if tuple(getattr(result, "shape", ())) != tuple(like.shape):
+                check_result(self.__name__, name, as_array(result, like), like)
+        pairs = [
+            (r, dy.to(r.dtype))
+            for r, dy in zip(chosen, upstream)
+            if getattr(r, "requires_grad", False)
+        ]
         outputs, dys = zip(*pairs)
         # A backward pass owns its saved tensors and its upstream gradients, and may overwrite them.
         spans = [span_of(tensors[name]) for name in twin.inputs if tensors[name].numel() > 0]
