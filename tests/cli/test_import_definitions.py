@@ -53,6 +53,26 @@ def test_their_code_is_not_run_and_their_text_stays_text(sb):
     assert not (sb.folder / "ran").exists()
 
 
+def test_packed_words_get_every_bit_and_other_random_integers_are_named(sb):
+    source = """
+def nibbles(words):
+    wide = words.unsqueeze(-1)
+    return TABLE[(wide >> torch.arange(0, 32, 4)) & 15]
+
+def run(q, raw, slot, plain):
+    page = slot >> 4
+    return nibbles(q)[page, slot & 15, : q.shape[0] >> 1] + raw.view(torch.uint8) + plain
+"""
+    inputs = dict.fromkeys(["q", "raw", "slot", "plain"], SUMS["inputs"]["offsets"])
+    sb.write("set/int4.json", SUMS | {"name": "int4", "inputs": inputs, "reference": source})
+    sb.write("set/int4.jsonl", trace(WORKLOAD | {"inputs": {}}, "int4"))
+    words = " ".join(convert(sb)[0].split())
+    assert "2 a known range for random" in words and "slot of int4 plain of int4" in words
+    described = sb("describe", "int4", "--plugin", "all_ops.py", code=0).out
+    assert described.count("from -2147483648 to 2147483647") == 2
+    assert described.count("from 0 to 1023") == 2
+
+
 def test_a_name_that_is_taken_is_changed(sb):
     sb.write("set/more.json", SUMS | {"name": "rmsnorm"})
     sb.write("set/more.jsonl", trace(WORKLOAD, "rmsnorm"))

@@ -33,6 +33,7 @@ def tensors_of(record: Json, entries: list[Json]) -> dict[str, Tensor]:
         entry["name"]: Tensor(
             [dim_of(axis) for axis in entry["shape"]],
             dtype=entry["dtype"],
+            low=entry.get("low", 0),
             high=entry.get("high"),
             positive=entry.get("positive", False),
         )

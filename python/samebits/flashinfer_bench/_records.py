@@ -34,6 +34,10 @@ DTYPES = {
     "bool": "bool",
 }
 FLOATS = ("bf16", "f16", "f32", "f64")  # of 16 bits or more, the coarsest first
+NO_RANGE = (
+    "a known range for random integers, which get 0 to 1023; if that is too little, as for packed "
+    "bits, or too much, set the input's 'low' and 'high' in the Python file"
+)
 LIMITS = {"tensors": 20, "scalars": 12, "variable axes": 8, "dims in a tensor": 8}
 
 
@@ -115,7 +119,7 @@ def read_input(source: Source, argument: str, spec: Json) -> Json:
     if "custom" in given:
         entry["custom"] = True
     elif entry["dtype"] in ("i32", "i64") and given <= {"random"}:
-        entry["high"] = 1023  # they are mostly indices, and those projects draw up to this
+        entry.update(low=0, high=1023)  # mostly indices; those projects draw up to this
     elif re.search(r"(^|_)(r?std|var|variance)[0-9]*$", argument) and entry["dtype"] in FLOATS:
         entry["positive"] = True
     return entry
@@ -163,6 +167,12 @@ def record_of(source: Source, ops: Names, summary: Summary) -> Json:
     record["generator"] = member(definition, "custom_inputs_entrypoint", str) if is_custom else ""
     record["reference"] = member(definition, "reference", str)
     record |= study(record["reference"], list(inputs), record["generator"])
+    packed = record.pop("packed")
+    for entry in record["inputs"]:
+        if "high" in entry and entry["dtype"] == "i32" and entry["argument"] in packed:
+            entry.update(low=-(2**31), high=2**31 - 1)
+        elif "high" in entry:
+            summary.without.setdefault(NO_RANGE, []).append(f"{entry['argument']} of {name}")
     for text in constraints:
         if text not in record["constraints"]:
             summary.without.setdefault(f"checking the constraint {text}", []).append(name)

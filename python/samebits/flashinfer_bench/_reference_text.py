@@ -6,6 +6,7 @@ import ast
 import warnings
 
 from ._files import Json
+from ._packed import packed_arguments
 
 VIEWS = {"view", "view_as", "reshape", "flatten", "squeeze", "unsqueeze", "transpose", "permute"}
 VIEWS |= {"contiguous", "detach", "narrow", "select", "split", "chunk", "unbind", "t"}
@@ -44,16 +45,18 @@ def changed_arguments(run: ast.FunctionDef, arguments: list[str]) -> list[str]:
 
 
 def study(reference: str, arguments: list[str], generator: str) -> Json:
-    """The record's `writes` and `changes`. Raises ValueError if a function is missing."""
+    """The record's `writes` and `changes`, and the arguments that are `packed`. Raises
+    ValueError if a function is missing."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(reference)
         functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
         changes = changed_arguments(functions["run"], arguments) if "run" in functions else []
+        packed = packed_arguments(tree, arguments)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise ValueError("its reference is not valid in this version of Python") from None
     for function in ("run", generator):
         if function and function not in functions:
             raise ValueError(f"its reference has no function {function}")
-    return {"writes": any(map(written_by, ast.walk(tree))), "changes": changes}
+    return {"writes": any(map(written_by, ast.walk(tree))), "changes": changes, "packed": packed}
