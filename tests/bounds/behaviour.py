@@ -274,6 +274,79 @@ def check_a_vector_with_a_mean_does_not_join_the_errors_of_rows():
     assert grade(product, args, (product(*(a.float() for a in args)) * 1.007).bfloat16()) == "wrong"
 
 
+def assert_modelled(function, inputs, off=0.05):
+    """PyTorch's own kernels pass, and results or gradients that are `off` do not."""
+
+    def scaled(*args):
+        return function(*args) * (1 + off)
+
+    def steeper(*args):
+        y = function(*args)
+        return y + (y - y.detach()) * off
+
+    for dtype in ("f32", "bf16"):
+        model = models.Model(function, inputs, {"scaled": scaled, "steeper": steeper})
+        for name, row in models.measure(model, dtype).items():
+            assert (row["grade"] in ("wide", "stepwise")) == row["honest"], (dtype, name, row)
+
+
+def check_upsampling_has_gradients():
+    for options in (
+        {"mode": "bilinear", "scale_factor": 1.7},
+        {"mode": "bicubic", "size": (9, 20), "align_corners": True},
+    ):
+        assert_modelled(functools.partial(F.interpolate, **options), lambda d: (d(2, 3, 12, 7),))
+
+
+def check_grid_sample_has_gradients():
+    def sample(x, grid):
+        return F.grid_sample(x.float(), grid.float(), align_corners=False).to(x.dtype)
+
+    assert_modelled(sample, lambda d: (d(2, 3, 6, 7), d(2, 8, 8, 2, scale=0.6)))
+
+
+def check_embedding_bags():
+    def ragged(weight, index, scales):
+        offsets = torch.tensor([0, 3, 3, 10])
+        return F.embedding_bag(index, weight, offsets, mode="sum", per_sample_weights=scales)
+
+    assert_modelled(ragged, lambda d: (d(20, 32), d.integers(20, 16), d.data(16)))
+    assert_modelled(
+        lambda weight, index: F.embedding_bag(index, weight, padding_idx=2),
+        lambda d: (d(20, 32), d.integers(20, 6, 5)),
+    )
+
+
+def check_an_lstm():
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        lstm = torch.nn.LSTM(8, 16, 2, batch_first=True, bidirectional=True)
+    lstm.requires_grad_(False)
+    # In bf16, the gradient through two layers has room for an error of about 10%.
+    assert_modelled(lambda x: lstm(x.float())[0].to(x.dtype), lambda d: (d(4, 3, 8),), off=0.2)
+
+
+def check_an_underflow_is_allowed_only_if_the_reference_has_it():
+    """The quotient's gradient divides by the sum twice, which is far below f16's normal numbers.
+    In a longer row it gives 0, and the gradient loses its sum."""
+
+    def spelled_out(x):
+        powers = (x - x.amax(-1, True).detach()).exp()
+        return powers / powers.sum(-1, True)
+
+    def with_a_sum_near_1(x):
+        powers = (x - x.amax(-1, True).detach()).exp() / 1024
+        return powers / powers.sum(-1, True)
+
+    def grades(reference, **kernels):
+        model = models.Model(reference, lambda d: (d(16, 1000, scale=0.05),), {}, kernels)
+        return {name: row["grade"] for name, row in models.measure(model, "f16").items()}
+
+    assert grades(spelled_out)["eager"] == "stepwise"
+    found = grades(lambda x: x.softmax(-1), plain=spelled_out, scaled=with_a_sum_near_1)
+    assert (found["plain"], found["scaled"]) == ("wrong", "stepwise")
+
+
 def check_bad_references_are_named():
     def broken(x):
         return x @ x

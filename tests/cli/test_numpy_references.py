@@ -127,6 +127,19 @@ def test_changes_in_place_are_found_even_if_they_change_no_value(derive):
     ]
 
 
+@pytest.mark.parametrize("extreme", [np.maximum, np.minimum])
+def test_a_running_extreme_is_followed(judge, derive, extreme):
+    def running(x):
+        return extreme.accumulate(x * x + x, axis=-1)
+
+    x = draw(8, 40)
+    (truth,) = derive.evaluate(running, (x,))
+    assert np.array_equal(truth.value, running(x.astype("f8")))
+    for got, is_wrong in ((running(x), False), (x * x + x, True)):
+        grade = judge.grade_of([judge.verdicts(truth, got.ctypes.data, "f16")])
+        assert (grade == "wrong") == is_wrong
+
+
 def test_bf16_can_be_held_in_f32(judge, derive):
     def cut(a):
         return ((a.view("u4") + 0x8000) & 0xFFFF0000).astype("u4").view("f4")

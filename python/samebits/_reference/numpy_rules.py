@@ -106,6 +106,11 @@ def ufunc(t: Tracer, f: Any, how: str, operands: Any, options: dict[str, Any]) -
         return function(t, getattr(numpy, _REDUCTIONS[name]), operands, {"axis": 0, **options})
     if how == "accumulate" and name == "add":
         return function(t, numpy.cumsum, operands, {"axis": 0, **options})
+    if how == "accumulate" and name in ("maximum", "minimum") and set(options) <= {"axis"}:
+        real = f.accumulate(*t.plain(operands), **options)
+        if t.is_plain(operands) and is_integer(dtype_name(real.dtype)):
+            return t.view(real)
+        return t.result(real, _running_extreme(f, t(operands[0]), options.get("axis", 0)))
     if how == "outer":
         a, b = operands
         return f(a[(..., *[None] * numpy.ndim(b))], b, **options)
@@ -123,6 +128,14 @@ def ufunc(t: Tracer, f: Any, how: str, operands: Any, options: dict[str, Any]) -
         return result
     t.assign(out, ..., result if chosen is None else numpy.where(chosen, result, out))
     return out
+
+
+def _running_extreme(f: Any, q: Quantity, axis: int) -> Quantity:
+    is_best = (q.value == f.accumulate(q.value, axis)) | numpy.isnan(q.value)
+    positions = numpy.indices(q.shape, sparse=True)[axis]
+    places = numpy.maximum.accumulate(positions * is_best, axis)
+    picked = quantity.move(lambda a: numpy.take_along_axis(a, places, axis), q)
+    return jumps.widen(picked, lambda a: f.accumulate(a, axis), q)
 
 
 def _add_at(t: Tracer, target: Any, key: Any, source: Any) -> None:

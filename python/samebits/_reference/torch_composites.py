@@ -111,9 +111,33 @@ def _median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return values.masked_fill(x.isnan().any(dim), math.nan), indices
 
 
+def _upsample_backward(kind: str) -> Callable[..., Any]:
+    """Each dim is resized by a matrix, which the forward op gives if it resizes an identity."""
+
+    def backward(
+        dy: Tensor,
+        size: Any,
+        shape: Any,
+        align_corners: bool,
+        scales_h: Any = None,
+        scales_w: Any = None,
+    ) -> Tensor:
+        def matrix(old: int, new: int, scale: Any) -> Tensor:
+            dtype = torch.promote_types(dy.dtype, torch.float32)
+            identity = torch.eye(old, dtype=dtype, device=dy.device).view(1, old, old, 1)
+            resize = getattr(torch.ops.aten, f"upsample_{kind}2d").default
+            return resize(identity, [new, 1], align_corners, scale, None).reshape(old, new)
+
+        rows, columns = map(matrix, shape[2:], size, (scales_h, scales_w))
+        return rows @ dy.to(rows.dtype) @ columns.mT
+
+    return backward
+
+
 _OWN: dict[str, Callable[..., Any]] = {
     **{f"max_pool{rank}d_with_indices": _max_pool(rank) for rank in (2, 3)},
     **{f"max_pool{rank}d_with_indices_backward": _max_pool_backward(rank) for rank in (2, 3)},
+    **{f"upsample_{k}2d_backward": _upsample_backward(k) for k in ("bilinear", "bicubic")},
     "softplus": _softplus,
     "elu": _elu,
     "celu": lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha),
@@ -251,6 +275,63 @@ def _rms_norm(
     return (y if weight is None else y * weight).to(input.dtype)
 
 
+def _lstm(x: Tensor, state: Any, weights: Any, has_biases: bool, *options: Any) -> Any:
+    """PyTorch has a fused op for this on each device."""
+    layers, dropout, is_training, is_bidirectional, batch_first = options
+    if dropout > 0 and is_training and layers > 1:
+        raise RandomStep("an LSTM's dropout")
+    x, ways = x.transpose(0, 1) if batch_first else x, 1 + is_bidirectional
+    count, last = len(weights) // (layers * ways), []
+    for layer in range(layers):
+        outputs = []
+        for way in range(ways):
+            n = layer * ways + way
+            own, h, c = weights[n * count : (n + 1) * count], state[0][n], state[1][n]
+            biases, steps = own[2:4] if has_biases else (None, None), []
+            for row in functional.linear(x.flip(0) if way else x, own[0], biases[0]):
+                i, f, g, o = (row + functional.linear(h, own[1], biases[1])).chunk(4, -1)
+                c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+                h = o.sigmoid() * c.tanh()
+                h = functional.linear(h, own[-1]) if count % 2 else h  # a projection
+                steps.append(h)
+            outputs.append(torch.stack(steps[::-1] if way else steps))
+            last.append((h, c))
+        x = torch.cat(outputs, -1)
+    return x.transpose(0, 1) if batch_first else x, *map(torch.stack, zip(*last))
+
+
+def _embedding_bag(input: Tensor, weight: Tensor, **options: Any) -> Tensor:
+    """`functional.embedding_bag` passes on all its options, by name."""
+    if options["max_norm"] is not None or options["scale_grad_by_freq"] or options["mode"] == "max":
+        raise UnmodelledStep("embedding_bag with max_norm, scale_grad_by_freq or mode='max'")
+    index, offsets = input.flatten(), options["offsets"]
+    places = torch.arange(len(index), device=index.device)
+    if input.ndim == 2:
+        count, bags = len(input), places // input.shape[1]
+    else:
+        count = len(offsets) - options["include_last_offset"]
+        bags = torch.searchsorted(offsets.long(), places, right=True) - 1
+    kept = bags < count
+    if options["padding_idx"] is not None:
+        kept = kept & (index != options["padding_idx"] % len(weight))
+    rows, bags = weight[index[kept]], bags[kept]
+    if options["per_sample_weights"] is not None:
+        rows = rows * options["per_sample_weights"].flatten()[kept][:, None]
+    total = weight.new_zeros(count, weight.shape[1]).index_add(0, bags, rows)
+    if options["mode"] == "sum":
+        return total
+    sizes = bags.new_zeros(count).index_add(0, bags, torch.ones_like(bags))
+    return total / sizes.clamp(min=1)[:, None]
+
+
+def _grid_sample(input: Tensor, grid: Tensor, **options: Any) -> Tensor:
+    """Autograd follows the forward op's steps, since its backward op has no decomposition."""
+    mode = ("bilinear", "nearest", "bicubic").index(options["mode"])
+    padding = ("zeros", "border", "reflection").index(options["padding_mode"])
+    steps = decomposition_table[torch.ops.aten.grid_sampler_2d.default]
+    return steps(input, grid, mode, padding, bool(options["align_corners"]))
+
+
 class Calls(TorchFunctionMode):  # type: ignore[misc]
     """Handles the calls that do not reach the dispatcher as the steps that they stand for."""
 
@@ -266,6 +347,12 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             call = _attention if self.tracer else call
         elif self.tracer and call in (functional.rms_norm, torch.rms_norm):
             call = _rms_norm
+        elif self.tracer and call is torch.lstm and not isinstance(args[1], torch.Tensor):
+            call = _lstm
+        elif self.tracer and call is functional.embedding_bag:
+            call = _embedding_bag
+        elif self.tracer and call is functional.grid_sample and args[0].ndim == 4:
+            call = _grid_sample if any(a.requires_grad for a in args) else call
         elif self.tracer and call is torch.Tensor.tolist:
             return self._as_list(args[0])
         elif self.tracer and call in (torch.Tensor.numpy, torch.Tensor.__array__):
