@@ -8,28 +8,22 @@
 #include <cupti.h>
 
 /* cuda.h turns many of these names into those of their current versions. */
+// clang-format off
 #define DRIVER_FUNCTIONS(X)                                                                        \
-    X(cuCtxGetCurrent)                                                                             \
-    X(cuCtxGetDevice)                                                                              \
-    X(cuCtxPopCurrent)                                                                             \
-    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent) X(cuCtxPushCurrent)                    \
     X(cuCtxRecordEvent) X(cuCtxSynchronize) X(cuDeviceGetAttribute) X(cuDeviceGetName)             \
-        X(cuEventCreate) X(cuEventQuery) X(cuFuncGetModule) X(cuFuncGetName) X(cuFuncGetParamInfo) \
-            X(cuFuncLoad) X(cuGetErrorName) X(cuGraphChildGraphNodeGetGraph) X(cuGraphGetEdges)    \
-                X(cuGraphGetNodes) X(cuGraphKernelNodeGetAttribute) X(cuGraphKernelNodeGetParams)  \
-                    X(cuGraphLaunch) X(cuGraphMemcpyNodeGetParams) X(cuGraphMemsetNodeGetParams)   \
-                        X(cuGraphMemAllocNodeGetParams) X(cuGraphMemFreeNodeGetParams)             \
-                            X(cuGraphNodeGetType) X(cuKernelGetFunction) X(cuLaunchKernel)         \
-                                X(cuLaunchKernelEx) X(cuMemAddressFree) X(cuMemAddressReserve) X(  \
-                                    cuMemCreate) X(cuMemGetAllocationPropertiesFromHandle)         \
-                                    X(cuMemGetInfo) X(cuMemHostAlloc) X(cuMemMap) X(cuMemRelease)  \
-                                        X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpy3DAsync)         \
-                                            X(cuMemsetD2D16Async) X(cuMemsetD2D32Async)            \
-                                                X(cuMemsetD2D8Async) X(cuModuleGetFunction)        \
-                                                    X(cuModuleGetGlobal) X(cuModuleLoadData) X(    \
-                                                        cuPointerGetAttributes) X(cuStreamCreate)  \
-                                                        X(cuStreamGetCaptureInfo) X(cuStreamQuery) \
-                                                            X(cuThreadExchangeStreamCaptureMode)
+    X(cuEventCreate) X(cuEventQuery) X(cuFuncGetModule) X(cuFuncGetName) X(cuFuncGetParamInfo)     \
+    X(cuFuncLoad) X(cuGetErrorName) X(cuGraphChildGraphNodeGetGraph) X(cuGraphGetEdges)            \
+    X(cuGraphGetNodes) X(cuGraphKernelNodeGetAttribute) X(cuGraphKernelNodeGetParams)              \
+    X(cuGraphLaunch) X(cuGraphMemcpyNodeGetParams) X(cuGraphMemsetNodeGetParams)                   \
+    X(cuGraphMemAllocNodeGetParams) X(cuGraphMemFreeNodeGetParams) X(cuGraphNodeGetType)           \
+    X(cuKernelGetFunction) X(cuLaunchKernel) X(cuLaunchKernelEx) X(cuMemAddressFree)               \
+    X(cuMemAddressReserve) X(cuMemGetAllocationPropertiesFromHandle) X(cuMemGetInfo)               \
+    X(cuMemHostAlloc) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap)                  \
+    X(cuMemcpy3DAsync) X(cuMemsetD2D16Async) X(cuMemsetD2D32Async) X(cuMemsetD2D8Async)            \
+    X(cuModuleGetFunction) X(cuModuleGetGlobal) X(cuModuleLoadData) X(cuStreamCreate)              \
+    X(cuStreamGetCaptureInfo) X(cuStreamQuery) X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 #define CUPTI_FUNCTIONS(X) X(cuptiSubscribe) X(cuptiEnableCallback) X(cuptiGetResultString)
 
