@@ -247,9 +247,9 @@ WHEEL_PATHS = ["SAMEBITS_WHEEL_LIBRARIES", "SAMEBITS_WHEEL_PYTHON"]
 
 @pytest.mark.parametrize("name", WHEEL_PATHS)
 def test_another_python_environment(sb, rows, name):
-    args = [rows, "--backend=cpu", *RESUME]
-    sb.run(*args, code=0, env={name: "/one"})
-    assert_refused(sb, args, name, env={name: "/another"})
+    args = [rows, "--plugin", sb.write("mine.py", SOFTMAX), *RESUME]
+    sb.run(*args, code=0, env=PYTHON | {name: "/one"})
+    assert_refused(sb, args, name, env=PYTHON | {name: "/another"})
 
 
 def test_every_variable_that_samebits_reads_is_recorded(sb):
