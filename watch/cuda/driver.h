@@ -22,7 +22,8 @@
     X(cuMemHostAlloc) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap)                  \
     X(cuMemcpy3DAsync) X(cuMemsetD2D16Async) X(cuMemsetD2D32Async) X(cuMemsetD2D8Async)            \
     X(cuModuleGetFunction) X(cuModuleGetGlobal) X(cuModuleLoadData) X(cuStreamCreate)              \
-    X(cuStreamGetCaptureInfo) X(cuStreamQuery) X(cuThreadExchangeStreamCaptureMode)
+    X(cuMemCreate) X(cuPointerGetAttributes) X(cuStreamGetCaptureInfo) X(cuStreamQuery)            \
+    X(cuThreadExchangeStreamCaptureMode)
 // clang-format on
 
 #define CUPTI_FUNCTIONS(X) X(cuptiSubscribe) X(cuptiEnableCallback) X(cuptiGetResultString)
